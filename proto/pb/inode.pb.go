@@ -56,7 +56,9 @@ type Inode struct {
 	AccessAcl  []byte `protobuf:"bytes,23,opt,name=access_acl,json=accessAcl,proto3" json:"access_acl,omitempty"`
 	DefaultAcl []byte `protobuf:"bytes,24,opt,name=default_acl,json=defaultAcl,proto3" json:"default_acl,omitempty"`
 	// Other extended attributes exist, under a key of their own.
-	HasXattrs     bool `protobuf:"varint,25,opt,name=has_xattrs,json=hasXattrs,proto3" json:"has_xattrs,omitempty"`
+	HasXattrs bool `protobuf:"varint,25,opt,name=has_xattrs,json=hasXattrs,proto3" json:"has_xattrs,omitempty"`
+	// The size when unsynced was last empty. Lost bytes never shorten the file further.
+	SyncedSize    uint64 `protobuf:"varint,26,opt,name=synced_size,json=syncedSize,proto3" json:"synced_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -264,6 +266,13 @@ func (x *Inode) GetHasXattrs() bool {
 		return x.HasXattrs
 	}
 	return false
+}
+
+func (x *Inode) GetSyncedSize() uint64 {
+	if x != nil {
+		return x.SyncedSize
+	}
+	return 0
 }
 
 // Extent maps a range of a file to a range of a block.
@@ -740,7 +749,7 @@ var File_proto_pb_inode_proto protoreflect.FileDescriptor
 
 const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
-	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xae\x05\n" +
+	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xcf\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -772,7 +781,9 @@ const file_proto_pb_inode_proto_rawDesc = "" +
 	"\vdefault_acl\x18\x18 \x01(\fR\n" +
 	"defaultAcl\x12\x1d\n" +
 	"\n" +
-	"has_xattrs\x18\x19 \x01(\bR\thasXattrs\"q\n" +
+	"has_xattrs\x18\x19 \x01(\bR\thasXattrs\x12\x1f\n" +
+	"\vsynced_size\x18\x1a \x01(\x04R\n" +
+	"syncedSize\"q\n" +
 	"\x06Extent\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x14\n" +

@@ -1488,7 +1488,7 @@ type Outcome struct {
 	Ino           uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
 	Created       bool                   `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
 	Count         uint64                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
-	Block         uint64                 `protobuf:"varint,5,opt,name=block,proto3" json:"block,omitempty"`
+	Block         *Block                 `protobuf:"bytes,5,opt,name=block,proto3" json:"block,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1551,11 +1551,11 @@ func (x *Outcome) GetCount() uint64 {
 	return 0
 }
 
-func (x *Outcome) GetBlock() uint64 {
+func (x *Outcome) GetBlock() *Block {
 	if x != nil {
 		return x.Block
 	}
-	return 0
+	return nil
 }
 
 // State is an inode as an operation left it.
@@ -2880,13 +2880,13 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x06blocks\x18\f \x03(\v2\r.dfs.v1.BlockR\x06blocks\x12&\n" +
 	"\x06xattrs\x18\r \x01(\v2\x0e.dfs.v1.XattrsR\x06xattrs\x12(\n" +
 	"\bconflict\x18\x0e \x01(\v2\f.dfs.v1.LockR\bconflict\x12#\n" +
-	"\x05usage\x18\x0f \x01(\v2\r.dfs.v1.UsageR\x05usage\"s\n" +
+	"\x05usage\x18\x0f \x01(\v2\r.dfs.v1.UsageR\x05usage\"\x82\x01\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x18\n" +
 	"\acreated\x18\x03 \x01(\bR\acreated\x12\x14\n" +
-	"\x05count\x18\x04 \x01(\x04R\x05count\x12\x14\n" +
-	"\x05block\x18\x05 \x01(\x04R\x05block\"\x7f\n" +
+	"\x05count\x18\x04 \x01(\x04R\x05count\x12#\n" +
+	"\x05block\x18\x05 \x01(\v2\r.dfs.v1.BlockR\x05block\"\x7f\n" +
 	"\x05State\x12#\n" +
 	"\x05inode\x18\x01 \x01(\v2\r.dfs.v1.InodeR\x05inode\x12#\n" +
 	"\x05level\x18\x02 \x01(\x0e2\r.dfs.v1.LevelR\x05level\x12\x14\n" +
@@ -3093,20 +3093,21 @@ var file_proto_pb_session_proto_depIdxs = []int32{
 	42, // 41: dfs.v1.Reply.xattrs:type_name -> dfs.v1.Xattrs
 	11, // 42: dfs.v1.Reply.conflict:type_name -> dfs.v1.Lock
 	43, // 43: dfs.v1.Reply.usage:type_name -> dfs.v1.Usage
-	44, // 44: dfs.v1.State.inode:type_name -> dfs.v1.Inode
-	0,  // 45: dfs.v1.State.level:type_name -> dfs.v1.Level
-	40, // 46: dfs.v1.Commit.extents:type_name -> dfs.v1.Extent
-	45, // 47: dfs.v1.Commit.synced:type_name -> dfs.v1.BlockMark
-	46, // 48: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
-	46, // 49: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
-	11, // 50: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
-	2,  // 51: dfs.v1.Sessions.Attach:input_type -> dfs.v1.ToMaster
-	3,  // 52: dfs.v1.Sessions.Attach:output_type -> dfs.v1.ToClient
-	52, // [52:53] is the sub-list for method output_type
-	51, // [51:52] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	41, // 44: dfs.v1.Outcome.block:type_name -> dfs.v1.Block
+	44, // 45: dfs.v1.State.inode:type_name -> dfs.v1.Inode
+	0,  // 46: dfs.v1.State.level:type_name -> dfs.v1.Level
+	40, // 47: dfs.v1.Commit.extents:type_name -> dfs.v1.Extent
+	45, // 48: dfs.v1.Commit.synced:type_name -> dfs.v1.BlockMark
+	46, // 49: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
+	46, // 50: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
+	11, // 51: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
+	2,  // 52: dfs.v1.Sessions.Attach:input_type -> dfs.v1.ToMaster
+	3,  // 53: dfs.v1.Sessions.Attach:output_type -> dfs.v1.ToClient
+	53, // [53:54] is the sub-list for method output_type
+	52, // [52:53] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_session_proto_init() }
