@@ -84,7 +84,7 @@ func handshake(ctx context.Context, raw net.Conn, greet func(net.Conn) (net.Conn
 }
 
 func (k *Key) greetServer(raw net.Conn) (net.Conn, error) {
-	secure := tls.Client(raw, k.tls)
+	secure := newSecureConn(raw, tls.Client, k.tls)
 	ours := hello{k.version, path{endpointOf(raw.LocalAddr()), endpointOf(raw.RemoteAddr())}}
 	if err := binary.Write(secure, binary.BigEndian, ours); err != nil {
 		return nil, err
@@ -103,7 +103,7 @@ func (k *Key) greetServer(raw net.Conn) (net.Conn, error) {
 }
 
 func (k *Key) greetClient(raw net.Conn) (net.Conn, error) {
-	secure := tls.Server(raw, k.tls)
+	secure := newSecureConn(raw, tls.Server, k.tls)
 	var theirs hello
 	if err := binary.Read(secure, binary.BigEndian, &theirs); err != nil {
 		return nil, err

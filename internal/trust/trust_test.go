@@ -2,7 +2,6 @@ package trust
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"net"
 	"os"
@@ -77,7 +76,7 @@ func TestTunnelStaysEncrypted(t *testing.T) {
 			_, _ = io.Copy(far, near)
 		}
 	}()
-	require.IsType(t, &tls.Conn{}, converse(t, key, tunnel.Addr().String()))
+	require.IsType(t, &secureConn{}, converse(t, key, tunnel.Addr().String()))
 }
 
 func TestOnlyLoopbackStaysOnHost(t *testing.T) {
