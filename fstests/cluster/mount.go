@@ -77,7 +77,7 @@ func (m *Mount) Restart() {
 func (m *Mount) Unmount() {
 	t := m.cluster.t
 	t.Helper()
-	m.current.Load().doomed.Store(true)
+	m.ExpectExit()
 	require.NoError(t, detach(m.Dir))
 	require.Zero(t, m.Wait(), "exit code of %s", m.Name)
 }

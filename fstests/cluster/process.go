@@ -104,16 +104,19 @@ func (p *Process) signal(signal unix.Signal) {
 
 func (p *Process) end(signal unix.Signal) {
 	if p.Running() {
-		p.current.Load().doomed.Store(true)
+		p.ExpectExit()
 		p.signal(signal)
 	}
 }
 
+// ExpectExit allows the current run to end by itself.
+func (p *Process) ExpectExit() { p.current.Load().doomed.Store(true) }
+
 // Wait waits for an end that the test expects, and returns the exit code, or -1 after a signal.
 func (p *Process) Wait() int {
 	p.cluster.t.Helper()
+	p.ExpectExit()
 	run := p.current.Load()
-	run.doomed.Store(true)
 	select {
 	case <-run.exited:
 		return run.cmd.ProcessState.ExitCode()
