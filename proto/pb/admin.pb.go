@@ -341,14 +341,17 @@ type NodeStatus struct {
 	Mode       NodeMode               `protobuf:"varint,5,opt,name=mode,proto3,enum=dfs.v1.NodeMode" json:"mode,omitempty"`
 	TotalBytes uint64                 `protobuf:"varint,6,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	FreeBytes  uint64                 `protobuf:"varint,7,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
-	// The replicas that the master has on record there.
+	// How many its last full report listed.
 	Replicas uint64 `protobuf:"varint,8,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// Replicas of blocks that the master does not know, which are kept.
 	UnknownReplicas uint64 `protobuf:"varint,9,opt,name=unknown_replicas,json=unknownReplicas,proto3" json:"unknown_replicas,omitempty"`
 	Disks           uint32 `protobuf:"varint,10,opt,name=disks,proto3" json:"disks,omitempty"`
 	FailedDisks     uint32 `protobuf:"varint,11,opt,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
 	// It is draining, and no block depends on it any more.
-	Drained       bool `protobuf:"varint,12,opt,name=drained,proto3" json:"drained,omitempty"`
+	Drained bool `protobuf:"varint,12,opt,name=drained,proto3" json:"drained,omitempty"`
+	// It has seen newer metadata than the master has. Nothing on it is deleted
+	// until an operator resumes it.
+	DeletionsHeld bool `protobuf:"varint,13,opt,name=deletions_held,json=deletionsHeld,proto3" json:"deletions_held,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -463,6 +466,13 @@ func (x *NodeStatus) GetFailedDisks() uint32 {
 func (x *NodeStatus) GetDrained() bool {
 	if x != nil {
 		return x.Drained
+	}
+	return false
+}
+
+func (x *NodeStatus) GetDeletionsHeld() bool {
+	if x != nil {
+		return x.DeletionsHeld
 	}
 	return false
 }
@@ -628,7 +638,7 @@ const file_proto_pb_admin_proto_rawDesc = "" +
 	"\n" +
 	"free_bytes\x18\t \x01(\x04R\tfreeBytes\x12(\n" +
 	"\x05nodes\x18\n" +
-	" \x03(\v2\x12.dfs.v1.NodeStatusR\x05nodes\"\xa7\x03\n" +
+	" \x03(\v2\x12.dfs.v1.NodeStatusR\x05nodes\"\xce\x03\n" +
 	"\n" +
 	"NodeStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
@@ -645,7 +655,8 @@ const file_proto_pb_admin_proto_rawDesc = "" +
 	"\x05disks\x18\n" +
 	" \x01(\rR\x05disks\x12!\n" +
 	"\ffailed_disks\x18\v \x01(\rR\vfailedDisks\x12\x18\n" +
-	"\adrained\x18\f \x01(\bR\adrained\"(\n" +
+	"\adrained\x18\f \x01(\bR\adrained\x12%\n" +
+	"\x0edeletions_held\x18\r \x01(\bR\rdeletionsHeld\"(\n" +
 	"\x06Health\x12\b\n" +
 	"\x04LIVE\x10\x00\x12\n" +
 	"\n" +

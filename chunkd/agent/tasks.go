@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dfs/dfs/chunkd/store"
+	"github.com/dfs/dfs/proto/pb"
+)
+
+func (s *stream) run(ctx context.Context, task *pb.Task) error {
+	switch task.GetKind() {
+	case pb.Task_LIST:
+		return nil // The page is made when it is sent.
+	case pb.Task_FENCE:
+		return s.fence(ctx, task.GetBlock())
+	case pb.Task_COPY:
+		return s.Transfers.Fetch(ctx, task.GetBlock(), task.GetLength())
+	case pb.Task_VERIFY:
+		return s.Transfers.Verify(ctx, task.GetBlock().GetId())
+	case pb.Task_DELETE:
+		return s.delete(ctx, task.GetDoomed())
+	}
+	return fmt.Errorf("unknown task %v", task.GetKind())
+}
+
+// fence cuts nothing: bytes above the sealed length do no harm, and a master on
+// old metadata must not be able to destroy them.
+func (s *stream) fence(ctx context.Context, block *pb.Block) error {
+	select {
+	case s.fences <- struct{}{}:
+		defer func() { <-s.fences }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	_, err := s.Store.Seal(block.GetId(), block.GetStamp(), store.KeepLength)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrStale) {
+		return nil // Either way it takes no appends.
+	}
+	return err
+}
+
+func (s *stream) delete(ctx context.Context, blocks []uint64) (failure error) {
+	for _, id := range blocks {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err := s.Store.Delete(id); err != nil {
+			failure = err
+		}
+	}
+	return failure
+}
+
+func (s *stream) result(o outcome) *pb.TaskResult {
+	result := &pb.TaskResult{Id: o.task.GetId()}
+	if o.err != nil {
+		result.Error = strings.ToValidUTF8(o.err.Error(), "?") // It may quote a path.
+	}
+	switch o.task.GetKind() {
+	case pb.Task_LIST:
+		s.report.nextPage(s.Store, result)
+	case pb.Task_DELETE:
+		for _, id := range o.task.GetDoomed() {
+			result.Replicas = append(result.Replicas, s.current(id))
+		}
+	default:
+		result.Replicas = append(result.Replicas, s.current(o.task.GetBlock().GetId()))
+	}
+	return result
+}
+
+func (s *stream) current(id uint64) *pb.ReplicaReport {
+	if replica, ok := s.Store.Get(id); ok {
+		return describe(replica)
+	}
+	return &pb.ReplicaReport{Block: id, Gone: true}
+}
+
+func describe(r store.Replica) *pb.ReplicaReport {
+	return &pb.ReplicaReport{Block: r.ID, Length: r.Length, Synced: r.Synced, Closed: r.Finalized, Corrupt: r.Corrupt}
+}

@@ -1,0 +1,50 @@
+package nodes
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+)
+
+// Local lists the addresses of the master's own host.
+type Local []netip.Addr
+
+// Host names the host that has an address. All addresses of the master's host
+// give the same name, so that a peer is placed however it connects.
+func (l Local) Host(addr netip.Addr) netip.Addr {
+	addr = addr.Unmap().WithZone("")
+	if !addr.IsLoopback() && !slices.Contains(l, addr) {
+		return addr
+	}
+	return netip.IPv6Loopback()
+}
+
+// Resolve completes the address that a chunkd calling from peer advertises, and
+// returns an address of its host.
+func Resolve(advertised string, peer netip.Addr) (address string, host netip.Addr, err error) {
+	name, port, err := net.SplitHostPort(advertised)
+	if err != nil {
+		return "", host, fmt.Errorf("the chunkd's address is not HOST:PORT (see --advertise): %w", err)
+	}
+	ip, err := netip.ParseAddr(name)
+	switch {
+	case name == "" || ip.IsUnspecified():
+		return net.JoinHostPort(peer.Unmap().String(), port), peer, nil
+	case err != nil || ip.IsLoopback():
+		return advertised, peer, nil
+	}
+	return advertised, ip, nil
+}
+
+func isLoopback(address string) bool {
+	name, _, _ := net.SplitHostPort(address)
+	ip, _ := netip.ParseAddr(name)
+	return ip.IsLoopback() || name == "localhost"
+}
+
+// ReachableFrom reports whether the node's address may mean anything on a host.
+// Only the leader that it attends can tell that it does not.
+func (n Node) ReachableFrom(host netip.Addr) bool {
+	return !n.Loopback || !n.Connected || n.Host == host
+}
