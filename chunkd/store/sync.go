@@ -1,0 +1,176 @@
+package store
+
+import (
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/dfs/dfs/proto/packet"
+)
+
+// parallelSyncs lets the syncs of one disk share journal commits.
+const parallelSyncs = 8
+
+// Sync puts a replica on disk up to length at least, and returns its synced length.
+func (s *Store) Sync(id, length uint64) (uint64, error) {
+	r, err := s.find(id)
+	if err != nil {
+		return 0, err
+	}
+	return s.sync(r, length)
+}
+
+func (s *Store) sync(r *replica, length uint64) (uint64, error) {
+	info, err := s.describe(r)
+	if err == nil && info.Synced < length {
+		r.flushing.Lock()
+		info, err = s.flush(r, length)
+		r.flushing.Unlock()
+	}
+	if err == nil && info.Synced < length {
+		err = blockError(r.ID, ErrShort)
+	}
+	return info.Synced, err
+}
+
+// flush syncs all of a replica, unless it is synced up to enough. The caller
+// holds r.flushing.
+func (s *Store) flush(r *replica, enough uint64) (Replica, error) {
+	s.mu.Lock()
+	info := r.Replica
+	if r.removed || info.Synced >= min(enough, info.Length) {
+		s.mu.Unlock()
+		return s.describe(r)
+	}
+	f := r.pinned.retain()
+	s.mu.Unlock()
+	defer f.Release()
+	if r.broken == nil {
+		r.broken = s.check(r.disk, f.sync())
+	}
+	if r.broken != nil {
+		s.markCorrupt(r, true)
+		return Replica{}, blockError(r.ID, r.broken)
+	}
+	if !r.linked {
+		if err := s.check(r.disk, r.disk.syncNames()); err != nil {
+			return Replica{}, blockError(r.ID, err)
+		}
+		r.linked = true
+	}
+	s.mu.Lock()
+	r.Synced = min(info.Length, r.Length)
+	s.noteLocked(r)
+	s.mu.Unlock()
+	return s.describe(r)
+}
+
+// settle syncs a replica and, if it is finalized, records its state in its name.
+func (s *Store) settle(r *replica) error {
+	r.flushing.Lock()
+	defer r.flushing.Unlock()
+	info, err := s.flush(r, KeepLength)
+	if err != nil || !info.Finalized || info.Synced < info.Length || fileName(info) == r.name {
+		return err
+	}
+	if err := s.check(r.disk, r.record(info)); err != nil {
+		return blockError(r.ID, err)
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	s.unpinLocked(r)
+	s.announceLocked(r)
+	return nil
+}
+
+// record renames the synced file after info. The excess is cut off only then,
+// so that no crash leaves a file shorter than its name says.
+func (r *replica) record(info Replica) error {
+	name := fileName(info)
+	if err := r.disk.rename(r.name, name); err != nil {
+		return err
+	}
+	r.name = name
+	if err := r.disk.syncNames(); err != nil {
+		return err
+	}
+	return r.disk.truncate(name, packet.Encoded(info.Length))
+}
+
+// Seal fences a replica's writer, cuts the replica to length if it is longer,
+// and puts it on disk under stamp. If there is none, its creation is fenced.
+func (s *Store) Seal(id, stamp, length uint64) (Replica, error) {
+	naming := s.lockName(id)
+	s.mu.Lock()
+	r := s.replicas[id]
+	if r == nil {
+		s.tombstones.Add(id, struct{}{})
+	}
+	s.mu.Unlock()
+	naming.Unlock()
+	if r == nil {
+		return Replica{}, blockError(id, ErrNotFound)
+	}
+	if err := s.fence(r, stamp, packet.Pad(min(length, packet.MaxOffset))); err != nil {
+		return Replica{}, err
+	}
+	if err := s.settle(r); err != nil {
+		return Replica{}, err
+	}
+	return s.describe(r)
+}
+
+func (s *Store) fence(r *replica, stamp, length uint64) error {
+	r.appending.Lock()
+	defer r.appending.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if stamp < r.Stamp {
+		return blockError(r.ID, ErrStale)
+	}
+	r.Stamp, r.Finalized, r.Synced = stamp, true, min(r.Synced, length)
+	s.resizeLocked(r, min(r.Length, length))
+	s.noteLocked(r)
+	return nil
+}
+
+func (s *Store) scheduleLocked(r *replica) {
+	if len(r.disk.dirty) == 0 {
+		signal(r.disk.wake)
+	}
+	r.disk.dirty[r] = struct{}{}
+}
+
+// syncInBackground settles what is scheduled on a disk. It sleeps while nothing is.
+func (s *Store) syncInBackground(d *disk, delay time.Duration) {
+	for {
+		select {
+		case <-d.wake:
+		case <-s.stop:
+			return
+		}
+		select {
+		case <-time.After(delay):
+		case <-s.stop:
+			return
+		}
+		s.mu.Lock()
+		dirty := d.dirty
+		d.dirty = map[*replica]struct{}{}
+		s.mu.Unlock()
+		var group errgroup.Group
+		group.SetLimit(parallelSyncs)
+		for r := range dirty {
+			group.Go(func() error {
+				if err := s.settle(r); !errors.Is(err, ErrNotFound) {
+					return err
+				}
+				return nil
+			})
+		}
+		if err := group.Wait(); err != nil {
+			s.log.WithError(err).Warnf("background sync of disk %q", d.dir)
+		}
+	}
+}
