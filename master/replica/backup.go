@@ -1,13 +1,13 @@
 package replica
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/sirupsen/logrus"
 
@@ -34,12 +34,16 @@ func (r *Replica) Backup(ctx context.Context, w io.Writer) error {
 	} else if err != nil {
 		return err
 	}
-	return s.Dump(writerFunc(func(data []byte) (int, error) {
-		if err := cmp.Or(ctx.Err(), r.stopped()); err != nil {
-			return 0, err
-		}
-		return w.Write(data)
-	}))
+	// The pipe lets the store close while w is stalled.
+	reader, writer := io.Pipe()
+	var dumping sync.WaitGroup
+	defer dumping.Wait()
+	defer reader.Close()
+	dumping.Go(func() { writer.CloseWithError(s.Dump(writer)) })
+	defer breakWhenDone(ctx, writer)()
+	defer breakWhenDone(r.ctx, writer)()
+	_, err = io.Copy(w, reader)
+	return err
 }
 
 // Restore makes a directory that holds no metadata into that of a lone master

@@ -78,11 +78,16 @@ func partReader(ctx context.Context, stream pb.Raft_InstallServer) (_ io.Reader,
 			}
 		}
 	}()
-	cancel := context.AfterFunc(ctx, func() { writer.CloseWithError(context.Cause(ctx)) })
+	cancel := breakWhenDone(ctx, writer)
 	return reader, func() {
 		cancel()
 		reader.CloseWithError(ErrClosed)
 	}
+}
+
+// breakWhenDone makes both ends of a pipe fail when ctx ends.
+func breakWhenDone(ctx context.Context, pipe *io.PipeWriter) (cancel func() bool) {
+	return context.AfterFunc(ctx, func() { pipe.CloseWithError(context.Cause(ctx)) })
 }
 
 // incoming is a store that has arrived whole.

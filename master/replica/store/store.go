@@ -55,6 +55,7 @@ func Open(dir string, log logrus.FieldLogger) (*Store, *pb.RaftCheckpoint, error
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("%s: %w", dir, err), s.Close())
 	}
+	s.db.SetDiscardTs(checkpoint.Index)
 	return s, checkpoint, nil
 }
 

@@ -1,0 +1,130 @@
+package store
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/sirupsen/logrus"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/dfs/dfs/master/replica/writeset"
+	"github.com/dfs/dfs/proto/pb"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var log = logrus.StandardLogger()
+
+func checkpointAt(index uint64) *pb.RaftCheckpoint {
+	return &pb.RaftCheckpoint{Cluster: 7, Index: index, Terms: []*pb.RaftPosition{{Term: 1, Index: 1}}}
+}
+
+func newStore(t *testing.T) *Store {
+	s, err := Create(filepath.Join(t.TempDir(), "store"), checkpointAt(1), log)
+	require.NoError(t, err)
+	return s
+}
+
+// put writes keys and values in turn, each pair as a set of its own.
+func put(t *testing.T, s *Store, index uint64, pairs ...string) {
+	var b Batch
+	for i := 0; i < len(pairs); i += 2 {
+		require.NoError(t, b.Add(writeset.New(0, 0).Add([]byte(pairs[i]), []byte(pairs[i+1]))))
+	}
+	require.NoError(t, s.Write(&b, checkpointAt(index)))
+}
+
+func list(t *testing.T, s *Store, prefix, from string) (found []string) {
+	require.NoError(t, s.Scan([]byte(prefix), []byte(from), func(key, value []byte) bool {
+		found = append(found, string(key), string(value))
+		return true
+	}))
+	return found
+}
+
+func reopen(t *testing.T, s *Store) (*Store, *pb.RaftCheckpoint) {
+	require.NoError(t, s.Close())
+	s, checkpoint, err := Open(s.dir, log)
+	require.NoError(t, err)
+	return s, checkpoint
+}
+
+func TestWritesSurviveWithTheirCheckpoint(t *testing.T) {
+	s := newStore(t)
+	put(t, s, 2, "a", "1", "ba", "1", "bb", "1", "bc", "1", "c", "1")
+	put(t, s, 9, "a", "2", "a", "3", "bb", "")
+	require.NoError(t, s.Close())
+	_, err := s.Get([]byte("a"))
+	require.ErrorIs(t, err, ErrClosed)
+	for _, leftover := range []string{"00009.mem", "000009.vlog"} {
+		require.NoError(t, os.WriteFile(filepath.Join(s.dir, leftover), nil, 0o600))
+	}
+
+	s, checkpoint := reopen(t, s)
+	defer s.Close()
+	require.EqualValues(t, 9, checkpoint.Index)
+	require.Equal(t, []string{"a", "3", "ba", "1", "bc", "1", "c", "1"}, list(t, s, "", ""))
+	require.Equal(t, []string{"bc", "1"}, list(t, s, "b", "bb"))
+	value, err := s.Get([]byte("bb"))
+	require.NoError(t, err)
+	require.Nil(t, value)
+}
+
+func TestCompactionDiscardsOldVersionsAndTombstones(t *testing.T) {
+	s := newStore(t)
+	for index := uint64(2); index < 50; index++ {
+		put(t, s, index, "kept", fmt.Sprint(index), fmt.Sprint("gone", index), "1", fmt.Sprint("gone", index-1), "")
+	}
+	s, _ = reopen(t, s)
+	put(t, s, 50, "gone49", "")
+	s, _ = reopen(t, s) // which writes the second table, so a compaction is due
+	defer s.Close()
+	require.Eventually(t, func() bool {
+		it := s.newest.NewIterator(badger.IteratorOptions{AllVersions: true})
+		defer it.Close()
+		versions := 0
+		for it.Rewind(); it.Valid(); it.Next() {
+			versions++
+		}
+		return versions == 2 // with the checkpoint
+	}, 30*time.Second, 10*time.Millisecond)
+}
+
+func TestDumpLoadsOrIsRefused(t *testing.T) {
+	s := newStore(t)
+	defer s.Close()
+	put(t, s, 5, "a", "1", "b", "2", "c", "")
+	var dump bytes.Buffer
+	require.NoError(t, s.Dump(&dump))
+	data := dump.Bytes()
+
+	d, err := ReadDump(bytes.NewReader(data))
+	require.NoError(t, err)
+	loaded, err := d.Load(filepath.Join(t.TempDir(), "copy"), log)
+	require.NoError(t, err)
+	loaded, checkpoint := reopen(t, loaded)
+	defer loaded.Close()
+	require.EqualValues(t, 5, checkpoint.Index)
+	require.Equal(t, []string{"a", "1", "b", "2"}, list(t, loaded, "", ""))
+
+	readAll := func(data []byte) error {
+		d, err := ReadDump(bytes.NewReader(data))
+		for frame := []byte{0}; err == nil && len(frame) > 0; {
+			frame, err = d.frame()
+		}
+		return err
+	}
+	require.NoError(t, readAll(data))
+	for i := range data {
+		require.ErrorContains(t, readAll(data[:i]), "cut short")
+		data[i] ^= 1
+		require.Error(t, readAll(data), "byte %d", i)
+		data[i] ^= 1
+	}
+}
