@@ -36,9 +36,9 @@ type Table struct {
 	stamp   uint64
 }
 
-// New returns an empty table whose stamps are above firstStamp.
-func New(limits Limits, firstStamp uint64) *Table {
-	return &Table{limits: limits, holds: map[uint64][]hold{}, holders: map[uint64]*holder{}, stamp: firstStamp}
+// New returns an empty table.
+func New(limits Limits) *Table {
+	return &Table{limits: limits, holds: map[uint64][]hold{}, holders: map[uint64]*holder{}}
 }
 
 // Len counts the holds.

@@ -289,10 +289,12 @@ type Hello struct {
 	// From the last Welcome.
 	Lapses uint64 `protobuf:"varint,2,opt,name=lapses,proto3" json:"lapses,omitempty"`
 	// The log position of the last reply.
-	Term          uint64   `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
-	Index         uint64   `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
-	Claims        []*Claim `protobuf:"bytes,5,rep,name=claims,proto3" json:"claims,omitempty"`
-	Name          string   `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	Term   uint64   `protobuf:"varint,3,opt,name=term,proto3" json:"term,omitempty"`
+	Index  uint64   `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
+	Claims []*Claim `protobuf:"bytes,5,rep,name=claims,proto3" json:"claims,omitempty"`
+	Name   string   `protobuf:"bytes,6,opt,name=name,proto3" json:"name,omitempty"`
+	// Counts the client's hellos, so that one that was given up on cannot arrive last.
+	Attempt       uint64 `protobuf:"varint,7,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -367,6 +369,13 @@ func (x *Hello) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *Hello) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 type Claim struct {
@@ -1565,7 +1574,7 @@ type State struct {
 	// A grant. With a stamp of zero the session's hold stays as it was.
 	Level Level  `protobuf:"varint,2,opt,name=level,proto3,enum=dfs.v1.Level" json:"level,omitempty"`
 	Stamp uint64 `protobuf:"varint,3,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	// The master knows locks on the inode, so none may be granted locally.
+	// The master knows locks on the inode, or waiters, so none may be granted locally.
 	Locked        bool `protobuf:"varint,4,opt,name=locked,proto3" json:"locked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -2775,14 +2784,15 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.dfs.v1.WelcomeR\awelcome\x12#\n" +
 	"\x05reply\x18\x02 \x01(\v2\r.dfs.v1.ReplyR\x05reply\x12&\n" +
 	"\x06recall\x18\x03 \x01(\v2\x0e.dfs.v1.RecallR\x06recall\x12\x18\n" +
-	"\arenewed\x18\x04 \x01(\x04R\arenewed\"\x9e\x01\n" +
+	"\arenewed\x18\x04 \x01(\x04R\arenewed\"\xb8\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
 	"\x06lapses\x18\x02 \x01(\x04R\x06lapses\x12\x12\n" +
 	"\x04term\x18\x03 \x01(\x04R\x04term\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\x12%\n" +
 	"\x06claims\x18\x05 \x03(\v2\r.dfs.v1.ClaimR\x06claims\x12\x12\n" +
-	"\x04name\x18\x06 \x01(\tR\x04name\"b\n" +
+	"\x04name\x18\x06 \x01(\tR\x04name\x12\x18\n" +
+	"\aattempt\x18\a \x01(\x04R\aattempt\"b\n" +
 	"\x05Claim\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12#\n" +
 	"\x05level\x18\x02 \x01(\x0e2\r.dfs.v1.LevelR\x05level\x12\"\n" +

@@ -1,0 +1,148 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"syscall"
+
+	"github.com/dfs/dfs/proto/pb"
+)
+
+// Call is a request to the master.
+type Call struct {
+	Request *pb.Request
+	// Receive gets the outcome, exactly once, even if the caller stopped waiting.
+	// It must not block.
+	Receive func(*pb.Reply, error)
+	// Interrupt ends a wait for a lock, which may have been granted all the same.
+	Interrupt <-chan struct{}
+
+	done     chan struct{}
+	admitted bool
+	// sent is guarded by the session's sending mutex.
+	sent  bool
+	reply *pb.Reply
+	err   error
+}
+
+// remoteError is an errno with the master's explanation.
+type remoteError struct {
+	syscall.Errno
+	detail string
+}
+
+func (e remoteError) Error() string { return e.detail }
+func (e remoteError) Unwrap() error { return e.Errno }
+
+// Do makes a call and waits for its answer, through any outage. If ctx ends first,
+// the call may still take effect.
+func (s *Session) Do(ctx context.Context, c *Call) (*pb.Reply, error) {
+	cancelled := ctx.Done()
+	if err := s.start(ctx, c); err != nil {
+		c.Receive(nil, err)
+		return nil, err
+	}
+	for interrupt := c.Interrupt; ; interrupt = nil {
+		select {
+		case <-c.done:
+			return c.reply, c.err
+		case <-interrupt:
+			s.endWait(c)
+		case <-cancelled:
+			s.endWait(c)
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (s *Session) start(ctx context.Context, c *Call) error {
+	if c.admitted = !c.Request.StoresData(); c.admitted {
+		select {
+		case s.admitted <- struct{}{}: // an unlock must go out even if ctx has ended
+		default:
+			select {
+			case s.admitted <- struct{}{}:
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-s.ctx.Done():
+				return ErrClosed
+			}
+		}
+	}
+	c.done = make(chan struct{})
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	s.mu.Lock()
+	if s.closed {
+		s.mu.Unlock()
+		return ErrClosed
+	}
+	s.seq++
+	c.Request.Seq, c.Request.Slot = s.seq, uint32(len(s.pending))
+	if last := len(s.freeSlots) - 1; last >= 0 {
+		c.Request.Slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
+	}
+	s.pending[s.seq], c.sent = c, s.stream != nil
+	s.mu.Unlock()
+	s.calls.Add(1)
+	s.send(&pb.ToMaster{Request: c.Request})
+	return nil
+}
+
+// endWait makes sure that a lock request stops waiting, also if it is sent again.
+func (s *Session) endWait(c *Call) {
+	if lock := c.Request.GetSetLock(); lock != nil {
+		s.sending.Lock()
+		defer s.sending.Unlock()
+		lock.Wait = false
+		s.send(&pb.ToMaster{Cancel: c.Request.Seq})
+	}
+}
+
+func (s *Session) answer(reply *pb.Reply) {
+	var err error
+	switch errno := syscall.Errno(reply.Errno); {
+	case reply.Detail != "":
+		err = remoteError{errno, reply.Detail}
+	case errno != 0:
+		err = errno
+	}
+	s.finish(reply.Seq, reply, err)
+}
+
+func (s *Session) finish(seq uint64, reply *pb.Reply, err error) {
+	s.mu.Lock()
+	c := s.pending[seq]
+	if c == nil {
+		s.mu.Unlock()
+		return
+	}
+	delete(s.pending, seq)
+	s.freeSlots = append(s.freeSlots, c.Request.Slot)
+	s.mu.Unlock()
+	if c.admitted {
+		<-s.admitted
+	}
+	c.reply, c.err = reply, err
+	c.Receive(reply, err)
+	close(c.done)
+}
+
+// unanswered returns the pending calls, oldest first.
+func (s *Session) unanswered() []*Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.SortedFunc(maps.Values(s.pending), func(a, b *Call) int {
+		return cmp.Compare(a.Request.Seq, b.Request.Seq)
+	})
+}
+
+func (s *Session) failPending(err error, which func(*Call) bool) {
+	for _, c := range s.unanswered() {
+		if which(c) {
+			s.finish(c.Request.Seq, nil, err)
+		}
+	}
+}

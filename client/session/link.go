@@ -1,0 +1,200 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/dfs/dfs/proto/pb"
+)
+
+const (
+	heartbeatPeriod = 400 * time.Millisecond
+	// silentBeats is how many heartbeats a leader may leave unanswered before the
+	// other masters are tried. A lone master has until the leases run out.
+	silentBeats = 3
+	// attemptTimeout bounds one hello, or the goodbye.
+	attemptTimeout = 2 * time.Second
+	// trusted is the part of a term for which the client relies on its leases. The
+	// rest allows for clocks that run at different rates, and for the kernel's caches.
+	trusted = 0.9
+)
+
+var (
+	errExpired = errors.New("the leases ran out")
+	errSilent  = errors.New("the leader does not answer")
+	errUnknown = fmt.Errorf("the session ended before the master answered: %w", syscall.EIO)
+)
+
+// link is one connection of the session.
+type link struct {
+	stream pb.Sessions_AttachClient
+	ctx    context.Context
+	close  context.CancelCauseFunc
+	term   time.Duration
+	// unanswered counts the heartbeat periods since the master was last heard.
+	unanswered atomic.Int32
+}
+
+// connect finds the leader, and opens or resumes the session there.
+func (s *Session) connect(ctx context.Context) (*link, error) {
+	s.hello.Claims = s.holder.Suspend()
+	var l *link
+	err := s.pool.Do(ctx, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+		l, err = s.greet(ctx, conn)
+		return err
+	})
+	return l, err
+}
+
+func (s *Session) greet(ctx context.Context, conn *grpc.ClientConn) (*link, error) {
+	l := new(link)
+	l.ctx, l.close = context.WithCancelCause(s.ctx)
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	keep := context.AfterFunc(ctx, func() { l.close(errSilent) })
+
+	s.hello.Attempt++
+	sent := s.Now()
+	var first *pb.ToClient
+	var err error
+	if l.stream, err = pb.NewSessionsClient(conn).Attach(l.ctx); err == nil {
+		_ = l.stream.Send(&pb.ToMaster{Hello: s.hello}) // Recv reports the cause
+		first, err = l.stream.Recv()
+	}
+	if !keep() {
+		err = status.Error(codes.DeadlineExceeded, "the master does not answer")
+	} else if err == nil && first.Welcome == nil {
+		err = errors.New("the master did not answer the hello")
+	}
+	if err != nil {
+		l.close(err)
+		return nil, err
+	}
+	l.term = time.Duration(trusted * float64(first.Welcome.LeaseNanos))
+	s.welcomed(first.Welcome)
+	s.validUntil.Store(int64(sent + l.term))
+	return l, nil
+}
+
+func (s *Session) welcomed(w *pb.Welcome) {
+	s.pool.Learn(w.Masters)
+	s.mu.Lock()
+	s.returns = nil // the claims say it all
+	s.mu.Unlock()
+	s.holder.Resume(s.hello.Claims, w)
+	if s.hello.Session != 0 && s.hello.Session != w.Session {
+		// The outcomes went with the old session.
+		s.failPending(errUnknown, func(c *Call) bool { return c.Request.Changes() && c.sent })
+	}
+	h := s.hello
+	h.Session, h.Lapses, h.Term, h.Index, h.Claims = w.Session, w.Lapses, w.Term, w.Index, nil
+}
+
+// maintain serves one link after another, until the session is closed.
+func (s *Session) maintain(l *link) {
+	for {
+		cause := s.serve(l)
+		if s.isClosed() {
+			return
+		}
+		s.config.Log.WithError(cause).Warn("lost the master; calls wait until one is back")
+		if errors.Is(cause, errSilent) {
+			s.pool.Suspect()
+		}
+		for l, cause = s.connect(s.ctx); cause != nil; l, cause = s.connect(s.ctx) {
+			if s.ctx.Err() != nil {
+				return
+			}
+			s.config.Log.WithError(cause).Error("the master refuses this client")
+			select {
+			case <-s.ctx.Done():
+			case <-time.After(5 * time.Second):
+			}
+		}
+		s.config.Log.Info("the master is back")
+	}
+}
+
+// serve returns why the link ended.
+func (s *Session) serve(l *link) error {
+	var helpers sync.WaitGroup
+	helpers.Go(func() { s.watch(l) })
+	helpers.Go(func() { s.beat(l) })
+	l.close(s.receive(l))
+	s.validUntil.Store(0)
+	helpers.Wait()
+	s.sending.Lock()
+	s.stream = nil
+	s.sending.Unlock()
+	return context.Cause(l.ctx)
+}
+
+func (s *Session) receive(l *link) error {
+	for {
+		message, err := l.stream.Recv()
+		if err != nil {
+			return err
+		}
+		l.unanswered.Store(0)
+		switch {
+		case s.Now() >= s.ValidUntil():
+			return errExpired // so this may be a deposed leader's answer
+		case message.Renewed != 0:
+			s.validUntil.Store(int64(message.Renewed) + int64(l.term))
+		case message.Recall != nil:
+			s.holder.Recall(message.Recall)
+		case message.Reply != nil:
+			s.hello.Index = max(s.hello.Index, message.Reply.Index)
+			s.answer(message.Reply)
+		}
+	}
+}
+
+// beat sends the unanswered calls again, and then heartbeats and urgent returns.
+func (s *Session) beat(l *link) {
+	s.sending.Lock()
+	s.stream = l.stream
+	for _, c := range s.unanswered() {
+		c.Request.Resent, c.sent = c.sent, true
+		s.send(&pb.ToMaster{Request: c.Request})
+	}
+	s.sending.Unlock()
+
+	ticker := time.NewTicker(min(heartbeatPeriod, l.term/8))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-s.urgent:
+			s.sendLocking(&pb.ToMaster{})
+		case <-ticker.C:
+			s.sendLocking(&pb.ToMaster{Heartbeat: uint64(s.Now())})
+		}
+	}
+}
+
+// watch gives up on a silent master. It is apart from beat, which may be stuck sending.
+func (s *Session) watch(l *link) {
+	ticker := time.NewTicker(heartbeatPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-l.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if l.unanswered.Add(1) > silentBeats && s.pool.Len() > 1 || s.Now() >= s.ValidUntil() {
+			l.close(errSilent)
+		}
+	}
+}

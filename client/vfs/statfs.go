@@ -1,0 +1,47 @@
+package vfs
+
+import (
+	"context"
+	"time"
+
+	"github.com/dfs/dfs/proto/pb"
+)
+
+// statFSTimeout is how long StatFS waits before it repeats its last answer.
+const statFSTimeout = time.Second
+
+// Space is the room for files, at the replication of the root.
+type Space struct {
+	Total, Free uint64
+}
+
+type usage struct {
+	last   *pb.Usage
+	asking bool
+	known  signal
+}
+
+// StatFS returns the size of the filesystem. It answers even with the master
+// away, so that df does not hang.
+func (v *FS) StatFS(ctx context.Context) (Space, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	u := &v.usage
+	if !u.asking {
+		u.asking = true
+		v.spawn(func() {
+			reply, err := v.do(v.ctx, call{request: &pb.Request{Op: &pb.Request_StatFs{StatFs: &pb.StatFS{}}}})
+			if u.asking = false; err == nil {
+				u.last = reply.Usage
+			}
+			u.known.broadcast()
+		})
+	}
+	patience, cancel := context.WithTimeout(ctx, statFSTimeout)
+	defer cancel()
+	if err := v.await(patience, u.known.wait()); err != nil && (ctx.Err() != nil || v.closed) {
+		return Space{}, err
+	}
+	copies := uint64(v.root.Replication)
+	return Space{u.last.GetTotal() / copies, u.last.GetFree() / copies}, nil
+}

@@ -1,0 +1,134 @@
+// Package master runs the server that keeps the namespace and the block map.
+package master
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"google.golang.org/grpc"
+
+	"github.com/dfs/dfs/internal/datadir"
+	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/master/blocks"
+	"github.com/dfs/dfs/master/replica"
+	"github.com/dfs/dfs/master/session"
+	"github.com/dfs/dfs/proto/pb"
+)
+
+// DefaultLeaseTerm is the longest that a silent client can hold others up.
+const DefaultLeaseTerm = 10 * time.Second
+
+// Config describes one master.
+type Config struct {
+	Dir      string
+	Listener net.Listener
+	// Advertise is the address by which others know this master, if not the listener's.
+	Advertise string
+	// Peers founds a group of several masters; Join enters an existing one.
+	Peers     []string
+	Join      string
+	Key       *trust.Key
+	Log       logrus.FieldLogger
+	LeaseTerm time.Duration
+}
+
+// Server is a running master.
+type Server struct {
+	config  Config
+	dir     *datadir.Dir
+	replica *replica.Replica
+	grpc    *grpc.Server
+	// service is set while this master leads.
+	service atomic.Pointer[session.Service]
+	running sync.WaitGroup
+	ctx     context.Context
+	stop    context.CancelCauseFunc
+}
+
+// Start opens the directory and serves on the listener.
+func Start(config Config) (*Server, error) {
+	config.Advertise = cmp.Or(config.Advertise, config.Listener.Addr().String())
+	config.LeaseTerm = cmp.Or(config.LeaseTerm, DefaultLeaseTerm)
+	dir, err := datadir.Open(config.Dir, "master")
+	if err != nil {
+		return nil, err
+	}
+	log, err := replica.Open(replica.Config{
+		Dir: dir.Path(), Address: config.Advertise, Peers: config.Peers, Join: config.Join, Key: config.Key, Log: config.Log,
+	})
+	if err != nil {
+		return nil, errors.Join(err, dir.Close())
+	}
+	s := &Server{config: config, dir: dir, replica: log, grpc: config.Key.NewServer(grpc.WaitForHandlers(true))}
+	s.ctx, s.stop = context.WithCancelCause(context.Background())
+	log.Register(s.grpc)
+	pb.RegisterSessionsServer(s.grpc, sessions{server: s})
+	pb.RegisterAdminServer(s.grpc, admin{server: s})
+	blocks.Register(s.grpc, s.blockMap)
+
+	s.running.Go(func() { s.stop(s.grpc.Serve(config.Listener)) })
+	s.running.Go(func() { s.stop(s.lead()) })
+	return s, nil
+}
+
+// lead serves each reign that this master wins.
+func (s *Server) lead() error {
+	for {
+		reign, err := s.replica.AwaitReign(s.ctx)
+		if err != nil {
+			return cmp.Or(s.replica.Err(), err)
+		}
+		service, err := session.New(reign, session.Config{
+			Key: s.config.Key, Log: s.config.Log, Term: s.config.LeaseTerm, Masters: s.replica.Members,
+		})
+		if err == nil {
+			s.service.Store(service)
+			service.Run()
+			s.service.Store(nil)
+		} else if reign.Context().Err() == nil {
+			return err
+		}
+	}
+}
+
+func (s *Server) current() (*session.Service, error) {
+	if service := s.service.Load(); service != nil {
+		return service, nil
+	}
+	return nil, masters.NotLeader(s.replica.Leader())
+}
+
+func (s *Server) blockMap() (*blocks.Manager, error) {
+	service, err := s.current()
+	if err != nil {
+		return nil, err
+	}
+	return service.Blocks(), nil
+}
+
+// Done is closed when the server stops, also by itself.
+func (s *Server) Done() <-chan struct{} { return s.ctx.Done() }
+
+// Err is why the server stopped by itself.
+func (s *Server) Err() error {
+	if err := context.Cause(s.ctx); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+// Close hands leadership over, and stops the server.
+func (s *Server) Close() error {
+	s.stop(nil)
+	err := s.replica.Close()
+	s.grpc.Stop()
+	s.running.Wait()
+	return errors.Join(err, s.dir.Close())
+}

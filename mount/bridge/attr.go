@@ -1,0 +1,94 @@
+package bridge
+
+import (
+	"math"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"github.com/dfs/dfs/client/vfs"
+	"github.com/dfs/dfs/proto/pb"
+)
+
+// preferredIO is the block size that programs such as cp size their buffers by.
+const preferredIO = 1 << 20
+
+func fillAttr(out *fuse.Attr, a *vfs.Attr) {
+	const sector, dirSize = 512, 4096
+	*out = fuse.Attr{
+		Ino: a.Ino, Size: a.Size, Blocks: (a.Allocated + sector - 1) / sector,
+		Mode: a.Mode, Nlink: a.Nlink, Owner: fuse.Owner{Uid: a.UID, Gid: a.GID}, Rdev: a.Rdev, Blksize: preferredIO,
+	}
+	if a.IsDir() {
+		out.Size, out.Blksize = dirSize, dirSize
+	}
+	out.Atime, out.Atimensec = splitTime(a.Atime)
+	out.Mtime, out.Mtimensec = splitTime(a.Mtime)
+	out.Ctime, out.Ctimensec = splitTime(a.Ctime)
+}
+
+func splitTime(nanos int64) (sec uint64, nsec uint32) {
+	t := time.Unix(0, nanos)
+	return uint64(t.Unix()), uint32(t.Nanosecond())
+}
+
+// joinTime clamps a time to the years that nanoseconds can count: 1678 to 2262.
+func joinTime(t time.Time) *int64 {
+	const limit = math.MaxInt64/int64(time.Second) - 1
+	return new(min(max(t.Unix(), -limit), limit)*int64(time.Second) + int64(t.Nanosecond()))
+}
+
+// GetAttr implements fuse.RawFileSystem.
+func (b *Bridge) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
+	ctx := b.conn.Context(&in.InHeader)
+	a, err := b.fs.GetAttr(ctx, b.ino(in.NodeId))
+	if err == nil {
+		err = b.refreshPages(ctx, &a)
+	}
+	if err == nil {
+		fillAttr(&out.Attr, &a)
+		out.SetTimeout(b.fs.PromiseAttr(&a))
+	}
+	return b.status(err)
+}
+
+// SetAttr gives its attributes no timeout: the kernel would apply them even if
+// an invalidation had overtaken the reply.
+func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOut) fuse.Status {
+	// With nothing to set, the kernel asks us to clear set-id bits that it saw.
+	const incidental = fuse.FATTR_FH | fuse.FATTR_LOCKOWNER | fuse.FATTR_CTIME
+	change := &pb.AttrChange{ClearSetId: in.Valid&fuse.FATTR_KILL_SUIDGID != 0 || in.Valid&^incidental == 0}
+	req := &pb.SetAttr{Ino: b.ino(in.NodeId), Change: change, Open: in.Valid&fuse.FATTR_FH != 0}
+	if mode, ok := in.GetMode(); ok {
+		change.Mode = &mode
+	}
+	if uid, ok := in.GetUID(); ok {
+		change.Uid = &uid
+	}
+	if gid, ok := in.GetGID(); ok {
+		change.Gid = &gid
+	}
+	if size, ok := in.GetSize(); ok {
+		req.Size = &size
+	}
+	if atime, ok := in.GetATime(); ok {
+		change.Atime = joinTime(atime)
+	}
+	if mtime, ok := in.GetMTime(); ok {
+		change.Mtime = joinTime(mtime)
+	}
+	if h := b.handle(in.Fh); req.Open && h != nil {
+		if err := h.file.Check(); err != nil {
+			return b.status(err)
+		}
+	}
+	a, err := b.fs.SetAttr(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), req)
+	fillAttr(&out.Attr, &a)
+	return b.status(err)
+}
+
+// Readlink implements fuse.RawFileSystem.
+func (b *Bridge) Readlink(_ <-chan struct{}, h *fuse.InHeader) ([]byte, fuse.Status) {
+	a, err := b.fs.PeekAttr(b.conn.Context(h), b.ino(h.NodeId))
+	return a.Target, b.status(err)
+}
