@@ -1,0 +1,52 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"net"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/tools/monitor"
+)
+
+// service is a running master, chunkd or mount.
+type service interface {
+	Done() <-chan struct{}
+	Err() error
+	Close() error
+}
+
+// supervise runs s until it stops by itself or ctx ends.
+func supervise(ctx context.Context, s service) error {
+	select {
+	case <-ctx.Done():
+		return s.Close()
+	case <-s.Done():
+		return cmp.Or(s.Err(), s.Close())
+	}
+}
+
+// runServer is what the master and chunkd commands have in common.
+func runServer(ctx context.Context, s *settings, listen string, start func(net.Listener, *trust.Key, logrus.FieldLogger) (service, error)) error {
+	key, err := s.key()
+	if err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", listen)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	stopMonitor, err := monitor.Serve(s.http)
+	if err != nil {
+		return err
+	}
+	defer stopMonitor()
+	server, err := start(listener, key, s.logger())
+	if err != nil {
+		return err
+	}
+	return supervise(ctx, server)
+}

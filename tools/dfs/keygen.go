@@ -1,0 +1,19 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/dfs/dfs/internal/trust"
+)
+
+func newKeygenCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "keygen FILE",
+		Short: "Make a cluster key",
+		Long: `Make a cluster key. Every master, chunkd and client needs a copy, and whoever
+has one can read and change all files. An existing FILE is never overwritten.`,
+		Example: "  dfs keygen " + defaultKeyFile,
+		Args:    operands("FILE"),
+		RunE:    func(_ *cobra.Command, args []string) error { return trust.GenerateKey(args[0]) },
+	}
+}

@@ -1,0 +1,92 @@
+// Command dfs runs, mounts and inspects a replicated filesystem.
+//
+// Under the names dfs-mount and mount.fuse.dfs it is the mount command.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// The exit codes are those of mount(8).
+const (
+	exitFailure     = 1
+	exitMountFailed = 32
+)
+
+// mountFailure marks an error of a mount whose command line was right.
+type mountFailure struct{ error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
+	if os.Getenv("PATH") == "" {
+		os.Setenv("PATH", "/usr/bin:/bin") // mount(8) gives its helpers none.
+	}
+	root := newRootCommand()
+	root.SetArgs(commandLine(root, os.Args))
+	if err := root.ExecuteContext(ctx); err != nil {
+		fmt.Fprintln(os.Stderr, "dfs:", strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
+		if errors.As(err, new(mountFailure)) {
+			os.Exit(exitMountFailed)
+		}
+		os.Exit(exitFailure)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:                "dfs",
+		Short:              "A replicated network filesystem",
+		Example:            "  dfs up ~/dfs    # try it: a whole cluster on this machine",
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(
+		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
+		newStatusCommand(), newNodeCommand())
+	return root
+}
+
+// commandLine puts "mount" in front where it is implied: under the helper's
+// names, and in `dfs SOURCE DIR -o OPTIONS`, which mount.fuse3 runs.
+func commandLine(root *cobra.Command, argv []string) []string {
+	args := argv[1:]
+	isHelper := slices.Contains([]string{"dfs-mount", "mount.fuse.dfs"}, filepath.Base(argv[0]))
+	if !isHelper && len(args) >= 2 && !strings.HasPrefix(args[0], "-") {
+		_, _, err := root.Find(args[:1])
+		isHelper = err != nil && (strings.Contains(args[0], ":") || slices.Index(args, "-o") == 2)
+	}
+	if isHelper {
+		return append([]string{"mount"}, args...)
+	}
+	return args
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+}
+
+// operands demands exactly the named arguments.
+func operands(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < len(names):
+			return usageError(cmd, fmt.Errorf("missing %s", strings.Join(names[len(args):], " and ")))
+		case len(args) > len(names):
+			return usageError(cmd, fmt.Errorf("unexpected argument %q", args[len(names)]))
+		}
+		return nil
+	}
+}

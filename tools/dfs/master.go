@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/sirupsen/logrus"
+	"github.com/spf13/cobra"
+
+	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/master"
+)
+
+type masterCommand struct {
+	settings
+	config        master.Config
+	listen, peers string
+}
+
+func newMasterCommand() *cobra.Command {
+	var m masterCommand
+	cmd := &cobra.Command{
+		Use:   "master --dir DIR --listen HOST:PORT [--peers A,B,C | --join ADDR]",
+		Short: "Run a master, which keeps the names and the map of blocks",
+		Example: `  dfs master --dir /var/lib/dfs/master --listen m1:7400
+  dfs master --dir /var/lib/dfs/master --listen m1:7400 --peers m1,m2,m3`,
+		Args: operands(),
+		RunE: m.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&m.config.Dir, "dir", "", "`DIR` for the metadata")
+	flags.StringVar(&m.listen, "listen", "", "`HOST:PORT` to serve on")
+	flags.StringVar(&m.config.Advertise, "advertise", "", "`HOST:PORT` at which others reach this master (default --listen)")
+	flags.StringVar(&m.peers, "peers", "", "all masters of a new cluster, this one included, as `A,B,C`")
+	flags.StringVar(&m.config.Join, "join", "", "join the cluster of the master at `ADDR`")
+	m.addKeyFlag(cmd)
+	m.addDaemonFlags(cmd)
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	cobra.CheckErr(cmd.MarkFlagRequired("listen"))
+	cmd.MarkFlagsMutuallyExclusive("peers", "join")
+	return cmd
+}
+
+func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
+	if m.peers != "" {
+		if m.config.Peers, err = masters.Parse(m.peers); err != nil {
+			return fmt.Errorf("--peers: %w", err)
+		}
+	}
+	if m.config.Join, err = oneMaster(m.config.Join); err != nil {
+		return fmt.Errorf("--join: %w", err)
+	}
+	if m.config.Advertise, err = oneMaster(m.config.Advertise); err != nil {
+		return fmt.Errorf("--advertise: %w", err)
+	}
+	return runServer(cmd.Context(), &m.settings, m.listen, func(listener net.Listener, key *trust.Key, log logrus.FieldLogger) (service, error) {
+		m.config.Listener, m.config.Key, m.config.Log = listener, key, log
+		if bound := listener.Addr().(*net.TCPAddr); m.config.Advertise == "" && !bound.IP.IsUnspecified() {
+			// The host stays as it was written, since --peers names it so.
+			host, _, _ := net.SplitHostPort(m.listen)
+			m.config.Advertise = net.JoinHostPort(host, fmt.Sprint(bound.Port))
+		}
+		return master.Start(m.config)
+	})
+}
+
+// oneMaster adds the default port to an address, if there is one.
+func oneMaster(text string) (string, error) {
+	if text == "" {
+		return "", nil
+	}
+	addrs, err := masters.Parse(text)
+	if err != nil {
+		return "", err
+	}
+	if len(addrs) > 1 {
+		return "", fmt.Errorf("want one address, not %q", text)
+	}
+	return addrs[0], nil
+}
