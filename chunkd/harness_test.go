@@ -66,7 +66,7 @@ func follower(t *testing.T, host *blockstest.Host) *master {
 		}
 		return nil, masters.NotLeader("")
 	})
-	go server.Serve(listener)
+	go func() { _ = server.Serve(listener) }() // It ends with the test.
 	t.Cleanup(server.Stop)
 	return m
 }

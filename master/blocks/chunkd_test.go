@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -107,17 +108,24 @@ func (n *chunkd) cutPower() {
 }
 
 func (n *chunkd) answer(p *pipe) {
+	var unanswered []*pb.Task // Tasks may come before the epoch.
 	for registered := false; ; {
 		select {
 		case <-p.ctx.Done():
 			return
 		case message := <-p.down:
+			if message.GetTask().GetKind() == pb.Task_COPY && sleep(p.ctx, time.Millisecond) != nil {
+				return
+			}
 			n.locked(func() {
 				if message.Epoch != 0 && !n.frozen {
 					n.registration.Epoch, registered = message.Epoch, true
 				}
-				if registered && !n.frozen {
-					p.up <- n.heartbeat(message.Task)
+				if unanswered = append(unanswered, message.Task); registered && !n.frozen {
+					for _, task := range unanswered {
+						p.up <- n.heartbeat(task)
+					}
+					unanswered = nil
 				}
 			})
 		}

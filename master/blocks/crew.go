@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
@@ -50,7 +49,7 @@ func (c *crew) wait() { c.running.Wait() }
 
 // start runs work on a block unless that would go over a limit. Then it calls
 // done, with a wait in ticks that grows with each failure in a row.
-func (c *crew) start(block uint64, nodes []uint64, work func() error, done func(ticks time.Duration)) (started bool) {
+func (c *crew) start(block uint64, nodes []uint64, work func() error, done func(ticks int)) (started bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.blocks[block] || len(c.blocks) >= maxRepairs ||
@@ -65,7 +64,7 @@ func (c *crew) start(block uint64, nodes []uint64, work func() error, done func(
 	return true
 }
 
-func (c *crew) finish(block uint64, nodes []uint64, err error) (ticks time.Duration) {
+func (c *crew) finish(block uint64, nodes []uint64, err error) (ticks int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.blocks, block)

@@ -205,12 +205,14 @@ func (d *mender) treatDue() error {
 	return nil
 }
 
+// takeDue leaves blocks that are in repair for when their step ends: what changed
+// meanwhile must not wait out the back-off of a step that it made fail.
 func (d *mender) takeDue() (blocks []uint64) {
 	now := time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for block, at := range d.due {
-		if !at.After(now) {
+		if !at.After(now) && !d.crew.has(block) {
 			blocks = append(blocks, block)
 			delete(d.due, block)
 		}

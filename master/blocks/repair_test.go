@@ -83,7 +83,7 @@ func TestTheMostEndangeredBlocksGoFirst(t *testing.T) {
 func TestAChunkdTakesPartInFewTransfersAtOnce(t *testing.T) {
 	crew, release := newCrew(), make(chan struct{})
 	start := func(block uint64, nodes ...uint64) bool {
-		return crew.start(block, nodes, func() error { <-release; return nil }, func(time.Duration) {})
+		return crew.start(block, nodes, func() error { <-release; return nil }, func(int) {})
 	}
 	for block := range uint64(maxTransfers) {
 		require.True(t, start(block, 1))
