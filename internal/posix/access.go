@@ -15,6 +15,17 @@ const (
 	Read
 )
 
+// OpenAccess returns the access that the flags of open(2) ask for.
+func OpenAccess(flags uint32) uint32 {
+	switch flags & syscall.O_ACCMODE {
+	case syscall.O_RDONLY:
+		return Read
+	case syscall.O_WRONLY:
+		return Write
+	}
+	return Read | Write
+}
+
 func privileged(c *pb.Caller) bool { return c.GetChecked() || c.GetUid() == 0 }
 
 func owns(c *pb.Caller, n *pb.Inode) bool { return privileged(c) || c.GetUid() == n.Uid }

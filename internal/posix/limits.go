@@ -4,7 +4,9 @@ package posix
 
 import (
 	"bytes"
+	"math"
 	"syscall"
+	"time"
 
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -49,6 +51,12 @@ func CheckRange(offset, length uint64) error {
 		return syscall.EFBIG
 	}
 	return nil
+}
+
+// Nanos clamps a time to the years that an inode can hold: 1678 to 2262.
+func Nanos(t time.Time) int64 {
+	const limit = math.MaxInt64/int64(time.Second) - 1
+	return min(max(t.Unix(), -limit), limit)*int64(time.Second) + int64(t.Nanosecond())
 }
 
 // Type returns the S_IFMT bits of the mode.

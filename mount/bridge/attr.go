@@ -1,12 +1,12 @@
 package bridge
 
 import (
-	"math"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/dfs/dfs/client/vfs"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -30,12 +30,6 @@ func fillAttr(out *fuse.Attr, a *vfs.Attr) {
 func splitTime(nanos int64) (sec uint64, nsec uint32) {
 	t := time.Unix(0, nanos)
 	return uint64(t.Unix()), uint32(t.Nanosecond())
-}
-
-// joinTime clamps a time to the years that nanoseconds can count: 1678 to 2262.
-func joinTime(t time.Time) *int64 {
-	const limit = math.MaxInt64/int64(time.Second) - 1
-	return new(min(max(t.Unix(), -limit), limit)*int64(time.Second) + int64(t.Nanosecond()))
 }
 
 // GetAttr implements fuse.RawFileSystem.
@@ -72,10 +66,10 @@ func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOu
 		req.Size = &size
 	}
 	if atime, ok := in.GetATime(); ok {
-		change.Atime = joinTime(atime)
+		change.Atime = new(posix.Nanos(atime))
 	}
 	if mtime, ok := in.GetMTime(); ok {
-		change.Mtime = joinTime(mtime)
+		change.Mtime = new(posix.Nanos(mtime))
 	}
 	if h := b.handle(in.Fh); req.Open && h != nil {
 		if err := h.file.Check(); err != nil {

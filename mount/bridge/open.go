@@ -37,26 +37,16 @@ func (b *Bridge) handle(fh uint64) *handle {
 	return b.handles[fh]
 }
 
-func accessOf(flags uint32) uint32 {
-	switch flags & syscall.O_ACCMODE {
-	case syscall.O_RDONLY:
-		return posix.Read
-	case syscall.O_WRONLY:
-		return posix.Write
-	}
-	return posix.Read | posix.Write
-}
-
 func optionsOf(flags, fuseFlags uint32) vfs.OpenOptions {
 	return vfs.OpenOptions{
-		Access: accessOf(flags), Truncate: flags&syscall.O_TRUNC != 0, ClearSetID: fuseFlags&fuse.OPEN_KILL_SUIDGID != 0,
+		Access: posix.OpenAccess(flags), Truncate: flags&syscall.O_TRUNC != 0, ClearSetID: fuseFlags&fuse.OPEN_KILL_SUIDGID != 0,
 	}
 }
 
 // addHandle lets writers that cannot map the file go past the pages, which saves a
 // copy. Appends must: the kernel would split them at pages, by a size that may be stale.
 func (b *Bridge) addHandle(file *vfs.File, flags uint32, out *fuse.OpenOut) {
-	access := accessOf(flags)
+	access := posix.OpenAccess(flags)
 	h := &handle{file: file, direct: access == posix.Write || access&posix.Write != 0 && flags&syscall.O_APPEND != 0}
 	if out.OpenFlags = fuse.FOPEN_KEEP_CACHE; h.direct {
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
@@ -92,7 +82,7 @@ func (b *Bridge) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *
 	req := &pb.Create{
 		Dir: b.ino(in.NodeId), Name: []byte(name), Mode: in.Mode, Umask: in.Umask, OrExisting: in.Flags&syscall.O_EXCL == 0,
 	}
-	file, a, err := b.fs.Create(ctx, callerOf(&in.InHeader), req, accessOf(in.Flags))
+	file, a, err := b.fs.Create(ctx, callerOf(&in.InHeader), req, posix.OpenAccess(in.Flags))
 	if err == nil && file == nil {
 		file, a, err = b.openExisting(ctx, in, a)
 	}
