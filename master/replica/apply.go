@@ -49,8 +49,9 @@ func (r *Replica) hurryStore(index uint64) {
 func (r *Replica) apply() {
 	r.storeMu.Lock()
 	defer r.storeMu.Unlock()
+	r.checkSpace()
 	var entries []*raftpb.Entry
-	if r.do(func() { entries = r.backlog }) != nil || !r.check(r.checkSpace()) || len(entries) == 0 {
+	if r.do(func() { entries = r.backlog }) != nil || len(entries) == 0 {
 		return
 	}
 	for len(entries) > 0 {
@@ -63,13 +64,12 @@ func (r *Replica) apply() {
 	r.check(r.trim())
 }
 
-func (r *Replica) checkSpace() error {
+func (r *Replica) checkSpace() {
 	wasFull := r.reserve.Spent()
-	err := r.reserve.Check()
+	r.check(r.reserve.Check())
 	if r.reserve.Spent() && !wasFull {
 		r.log.Warnf("the disk of %s is nearly full: only deleting works until it has room", r.cfg.Dir)
 	}
-	return err
 }
 
 // applyBatch writes as many of the entries as fit one transaction.

@@ -72,7 +72,7 @@ func Restore(dir string, backup io.Reader) error {
 		return err
 	}
 	// The log comes last, since a store without one is refused.
-	log, _, err := wal.Open(logPath, defaultTuning.segmentSize)
+	log, _, err := wal.Open(logPath, wal.Options{SegmentSize: defaultTuning.segmentSize})
 	if err != nil {
 		return err
 	}

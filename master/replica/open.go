@@ -137,7 +137,7 @@ func (r *Replica) openDisk() (entries []*raftpb.Entry, err error) {
 		return nil, err
 	}
 	var contents wal.Contents
-	r.wal, contents, err = wal.Open(filepath.Join(r.cfg.Dir, logName), r.tuning.segmentSize)
+	r.wal, contents, err = wal.Open(filepath.Join(r.cfg.Dir, logName), wal.Options{SegmentSize: r.tuning.segmentSize, MakeRoom: r.checkSpace})
 	if errors.Is(err, wal.ErrDamaged) {
 		return nil, fmt.Errorf("%w; %s", err, repairAdvice)
 	} else if err != nil {

@@ -207,7 +207,8 @@ func (r *Replica) shutDown() error {
 		err = r.wal.Close()
 	}
 	if r.store != nil {
-		err = errors.Join(err, r.store.Close())
+		// Closing writes a table.
+		err = errors.Join(err, r.reserve.Check(), r.store.Close())
 	}
 	return err
 }

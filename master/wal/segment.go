@@ -57,11 +57,11 @@ func zero(f *os.File, from, to int) error {
 // A directory holds the segments of one log. Each change to it is synced, so
 // that a power cut leaves no gap between them.
 type directory struct {
-	file        *os.File
-	segmentSize int
+	file *os.File
+	Options
 }
 
-func openDirectory(path string, segmentSize int) (directory, error) {
+func openDirectory(path string, options Options) (directory, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return directory{}, err
 	}
@@ -73,7 +73,7 @@ func openDirectory(path string, segmentSize int) (directory, error) {
 		return directory{}, err
 	}
 	f, err := os.Open(path)
-	return directory{f, segmentSize}, err
+	return directory{f, options}, err
 }
 
 func (d directory) path(name string) string { return filepath.Join(d.file.Name(), name) }
@@ -101,6 +101,9 @@ func (d directory) open(sequence uint32, salt uint64) (*segment, error) {
 
 // create makes a segment out of the spare file, or else out of zeros.
 func (d directory) create(sequence uint32) (*segment, error) {
+	if d.MakeRoom != nil {
+		d.MakeRoom()
+	}
 	f, err := os.OpenFile(d.path(spareName), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
@@ -120,7 +123,7 @@ func (d directory) format(f *os.File, header []byte) error {
 	if err != nil {
 		return err
 	}
-	if err := zero(f, int(info.Size()), d.segmentSize); err != nil {
+	if err := zero(f, int(info.Size()), d.SegmentSize); err != nil {
 		return err
 	}
 	if _, err := f.WriteAt(header, 0); err != nil {

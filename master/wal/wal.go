@@ -32,6 +32,13 @@ type Contents struct {
 	Entries []*raftpb.Entry // consecutive
 }
 
+// Options say how a log uses its disk.
+type Options struct {
+	SegmentSize int
+	// MakeRoom, if set, is called before the log takes more space.
+	MakeRoom func()
+}
+
 // Log allows Append, Sync and one Trim at the same time. After a failed write or
 // sync every later one fails, since the kernel may have dropped the pages.
 type Log struct {
@@ -59,8 +66,8 @@ const maxKeptBuffer = 1 << 20
 
 // Open reads or creates the log in a directory, and drops a torn tail. All that
 // it returns is on disk. A new log has the zero State.
-func Open(path string, segmentSize int) (*Log, Contents, error) {
-	dir, err := openDirectory(path, segmentSize)
+func Open(path string, options Options) (*Log, Contents, error) {
+	dir, err := openDirectory(path, options)
 	if err != nil {
 		return nil, Contents{}, err
 	}
@@ -170,7 +177,7 @@ func (l *Log) Append(state State, entries []*raftpb.Entry) error {
 		l.buf = record
 	}
 	offset := l.written.offset()
-	if offset > segmentHeaderSize && offset+len(record)+recordHeaderSize > l.dir.segmentSize {
+	if offset > segmentHeaderSize && offset+len(record)+recordHeaderSize > l.dir.SegmentSize {
 		if l.err = l.rotate(); l.err != nil {
 			return l.err
 		}

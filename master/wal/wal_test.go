@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-const testSegmentSize = 2048
+var testOptions = Options{SegmentSize: 2048}
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -35,7 +35,7 @@ func entry(term, index uint64, size int) []*raftpb.Entry {
 }
 
 func mustOpen(t require.TestingT, dir string) (*Log, Contents) {
-	l, contents, err := Open(dir, testSegmentSize)
+	l, contents, err := Open(dir, testOptions)
 	require.NoError(t, err)
 	return l, contents
 }
@@ -167,6 +167,17 @@ func TestAppendDoesNotWaitForASync(t *testing.T) {
 	require.NoError(t, l.Close())
 }
 
+func TestRoomIsMadeForEachSegment(t *testing.T) {
+	options, calls := testOptions, 0
+	options.MakeRoom = func() { calls++ }
+	l, _, err := Open(t.TempDir(), options)
+	require.NoError(t, err)
+	fill(t, l, 1, 10)
+	require.Len(t, readSegments(t, l), 3)
+	require.Equal(t, 3, calls)
+	require.NoError(t, l.Close())
+}
+
 func TestAFailedWriteIsFinal(t *testing.T) {
 	l, _ := mustOpen(t, t.TempDir())
 	good := l.active().file
@@ -233,7 +244,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		if damage != nil {
 			require.NoError(t, os.WriteFile(path, damage(segments[1]), 0o600))
 		}
-		_, _, err := Open(dir, testSegmentSize)
+		_, _, err := Open(dir, testOptions)
 		require.ErrorContains(t, err, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,7 @@ type Reserve struct {
 	path string
 	size int64
 	free func(dir string) (int64, error)
+	mu   sync.Mutex // one check at a time
 	held atomic.Bool
 }
 
@@ -43,8 +45,10 @@ func FreeSpace(dir string) (int64, error) {
 func (r *Reserve) Spent() bool { return !r.held.Load() }
 
 // Check spends the reserve when less than half as much is free besides, and
-// takes it back when twice as much is free. Calls must not overlap.
+// takes it back when twice as much is free.
 func (r *Reserve) Check() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	free, err := r.free(filepath.Dir(r.path))
 	switch {
 	case err != nil:

@@ -82,7 +82,7 @@ func create(dir string, checkpoint *pb.RaftCheckpoint, log logrus.FieldLogger, f
 }
 
 func open(dir string, log logrus.FieldLogger) (*Store, error) {
-	db, err := badger.OpenManaged(badger.DefaultOptions(dir).
+	settings := badger.DefaultOptions(dir).
 		WithLogger(quietLogger{log}).
 		WithSyncWrites(true).
 		WithDetectConflicts(false).
@@ -93,14 +93,16 @@ func open(dir string, log logrus.FieldLogger) (*Store, error) {
 		WithNumCompactors(2).
 		WithNumLevelZeroTables(2).
 		WithNumLevelZeroTablesStall(10).
-		WithBaseTableSize(8 << 20).
 		WithBaseLevelSize(64 << 20).
 		// Uncompressed tables are read in place, so the page cache is the only cache.
 		WithCompression(options.None).
 		WithBlockCacheSize(0).
 		WithChecksumVerificationMode(options.OnBlockRead).
 		// No value is large enough for the value log.
-		WithValueLogFileSize(1 << 20))
+		WithValueLogFileSize(1 << 20)
+	// A compaction builds a dozen tables at once, each in twice its size of heap.
+	settings.BaseTableSize, settings.TableSizeMultiplier = 2<<20, 1
+	db, err := badger.OpenManaged(settings)
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
