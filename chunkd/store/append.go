@@ -9,8 +9,10 @@ import (
 )
 
 const (
-	// claimStep is how far a file grows between two looks at the free space.
-	claimStep = 1 << 20
+	// A file grows by between minClaim and maxClaim, in step with its size,
+	// from one look at the free space to the next.
+	minClaim = 1 << 20
+	maxClaim = 8 << 20
 	// writebackStep is how much of a stream gathers before it is sent to disk.
 	writebackStep = 4 << 20
 	// Synced appends up to smallAppend land on zeros that were written before,
@@ -43,7 +45,11 @@ func (t *tail) claim(size int64) error {
 	if room == 0 {
 		return ErrNoSpace
 	}
-	t.claimed = size + min(room, claimStep)
+	t.claimed = size + min(room/8, max(size, minClaim), maxClaim)
+	if size > minClaim {
+		// Only a hint: it makes the writes of a stream a third cheaper.
+		_ = unix.Fallocate(int(t.file.file.Fd()), 0, t.size, t.claimed-t.size)
+	}
 	return nil
 }
 

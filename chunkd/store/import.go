@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/rand"
+	"errors"
 
 	"github.com/dfs/dfs/proto/packet"
 )
@@ -26,7 +27,7 @@ func (s *Store) Import(in Import) error {
 	defer f.Release()
 	t := tail{store: s, file: f, useReserve: in.UseReserve}
 	if err = in.Fill(t.write); err == nil {
-		err = s.check(f.disk, f.sync())
+		err = s.check(f.disk, errors.Join(f.disk.truncate(temp, t.size), f.sync()))
 	}
 	if err == nil {
 		length := packet.Decoded(int(t.size))

@@ -96,7 +96,12 @@ func (r *replica) recover() error {
 	defer f.Release()
 	length, err := f.verifiedPrefix(r.ID, packet.MaxOffset, func(int) error { return nil })
 	if err != nil {
-		return err
+		// The error may pass, so nothing is cut.
+		info, err := f.file.Stat()
+		if err != nil {
+			return err
+		}
+		length, r.Corrupt = packet.Decoded(int(info.Size())), true
 	}
 	if err := f.sync(); err != nil {
 		return err

@@ -69,25 +69,21 @@ func (r reading) fetch(ctx context.Context, req request) []want {
 		io.count.bytesRead.Add(uint64(req.size))
 		return io.missed(req, misses)
 	case errors.Is(err, errOvertaken):
-		io.avoid(req.at, err)
+		io.avoided.add(req.at.GetNode())
 		h.deliver()
 		return nil
 	case io.interrupted(ctx) != nil:
 		return req.wants
 	}
-	io.avoid(req.at, err)
+	if io.avoided.add(req.at.GetNode()) {
+		io.cfg.Log.WithError(err).Info("reads avoid a chunkd for a while")
+	}
 	io.count.failovers.Add(1)
 	left := make([]want, len(req.wants))
 	for i, w := range req.wants {
 		left[i] = w.failedAt(w.Range, req.at.GetNode(), link.StatusOf(err))
 	}
 	return left
-}
-
-func (io *IO) avoid(at *pb.Location, cause error) {
-	if io.avoided.add(at.GetNode()) {
-		io.cfg.Log.WithError(cause).Infof("reads avoid chunkd %q for a while", at.GetAddress())
-	}
 }
 
 // missed acts on what a node answered that it could not supply.

@@ -11,10 +11,10 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-// maxRefusals is how many pipelines in a row may be refused, for lack of space
-// or for a wrong key, before the pieces fail. The master knows nothing of the
-// second, and hears of the first only with a heartbeat.
-const maxRefusals = 6
+// maxRefusals is how often one node may refuse, for lack of space or for a wrong
+// key, before the pieces fail: it is offered again only if there is no other.
+// The master hears of the first only with a heartbeat, and never of the second.
+const maxRefusals = 3
 
 // runBlock opens the writer's next block, and sees it through.
 func (w *Writer) runBlock() {
@@ -117,10 +117,13 @@ func (w *Writer) failedLocked(bad *link.BadLink) error {
 	} else if bad.Status != packet.NoSpace {
 		return nil
 	}
-	if w.refusals++; w.refusals < maxRefusals {
+	if w.refusals == nil {
+		w.refusals = map[uint64]int{}
+	}
+	if w.refusals[bad.Node.ID]++; w.refusals[bad.Node.ID] < maxRefusals {
 		return nil
 	}
-	w.failures, w.refusals = 0, 0
+	w.failures, w.refusals = 0, nil
 	return fmt.Errorf("%w: %w", bad, errno)
 }
 

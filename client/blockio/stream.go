@@ -205,7 +205,7 @@ func (s *stream) acknowledge(ack *packet.Ack) bool {
 		s.held++
 		p.holder = s
 		p.finish(Placed{s.block, offset, min(s.synced, s.acked)}, nil)
-		w.failures, w.refusals = 0, 0
+		w.failures, w.refusals = 0, nil
 	}
 	w.dispatchLocked()
 	return true

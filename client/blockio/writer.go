@@ -37,7 +37,7 @@ type Writer struct {
 	closed  bool
 	// failures counts the pipelines that failed since a piece was last stored.
 	failures int
-	refusals int
+	refusals map[uint64]int // by node, in the same time
 }
 
 // NewWriter returns a Writer, which costs nothing until it is used. Blocks have

@@ -63,6 +63,12 @@ func (p *Pool) Close() {
 	}
 }
 
+func (p *Pool) drop(address string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropLocked(address)
+}
+
 func (p *Pool) dropLocked(address string) {
 	for _, c := range p.idle[address] {
 		c.Close()
@@ -139,12 +145,13 @@ func (p *Pool) begin(ctx context.Context, address string, patience Patience, exc
 	patience = &caller{ctx, p, patience}
 	if c := p.take(address); c != nil {
 		err := c.run(patience, exchange)
-		if err == nil || c.answered || c.gaveUp {
+		closed := err != nil && !c.answered && !c.gaveUp
+		if closed || errors.Is(err, ErrSilent) {
+			p.drop(address) // the others are no better
+		}
+		if !closed {
 			return c, err
 		}
-		p.mu.Lock()
-		p.dropLocked(address)
-		p.mu.Unlock()
 	}
 	c, err := p.dial(address, patience)
 	if err != nil {
