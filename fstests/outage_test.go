@@ -28,6 +28,20 @@ func TestOpenFileSurvivesAMasterRestart(t *testing.T) {
 	requireFile(t, c.Mount().Path("f"), data)
 }
 
+func TestOpenFileSurvivesTheLossOfTheLeader(t *testing.T) {
+	t.Parallel()
+	c := cluster.Start(t, cluster.Config{Masters: 3})
+	data := noise(15, 2*mib)
+	file := c.NewWriter(c.Mount().Path("f"))
+	file.Write(data[:mib])
+	first := c.Leader()
+	first.Kill()
+	file.Write(data[mib:])
+	require.NoError(t, file.Close())
+	require.NotSame(t, first, c.Leader())
+	requireFile(t, c.Mount().Path("f"), data)
+}
+
 func TestKilledCallerGetsOutOfAnOutage(t *testing.T) {
 	t.Parallel()
 	for name, victims := range map[string]func(*cluster.Cluster) []*cluster.Process{

@@ -183,6 +183,23 @@ func TestMountOnTopOfAnotherMount(t *testing.T) {
 	require.Equal(t, "tmpfs", c.MountsUnder(m.Dir)[0].FSType)
 }
 
+// Off loopback, every connection stays encrypted.
+func TestClusterOverTLS(t *testing.T) {
+	needRoot(t)
+	t.Parallel()
+	c := cluster.New(t, cluster.Config{})
+	putFile(t, c.Dir+"/big", noise(16, 20*mib+1))
+	c.Shell(`unshare --net --pid --kill-child --mount-proc bash -euc "$1"`, `
+		ip link set lo up
+		ip address add 198.18.0.1/32 dev lo
+		export DFS_MASTER=198.18.0.1
+		dfs master --dir master --listen :7400 &>master.log &
+		for n in 1 2 3; do dfs chunkd --dir chunkd$n --listen :741$n &>chunkd$n.log & done
+		for m in a b; do mkdir $m; dfs mount :/ $m -o log=$m.log; done
+		cp big a
+		cmp big b/big`)
+}
+
 func TestMakeInstall(t *testing.T) {
 	t.Parallel()
 	c := cluster.New(t, cluster.Config{})

@@ -48,6 +48,7 @@ const (
 // Config describes a cluster. Its zero value is one master and three chunkds.
 type Config struct {
 	Masters, Chunkds int
+	LeaseTerm        time.Duration // Zero is the masters' default.
 	// Timeout ends a test that hangs: all daemons dump their stacks and exit,
 	// which frees whoever waits on a mount. The default is three minutes.
 	Timeout time.Duration
@@ -94,9 +95,12 @@ func New(t testing.TB, config Config) *Cluster {
 	for i := range cmp.Or(config.Masters, 1) {
 		c.Masters = append(c.Masters, c.newServer("master", i))
 	}
-	if len(c.Masters) > 1 {
-		for _, m := range c.Masters {
+	for _, m := range c.Masters {
+		if len(c.Masters) > 1 {
 			m.Args = append(m.Args, "--peers", c.MasterList())
+		}
+		if config.LeaseTerm != 0 {
+			m.Args = append(m.Args, "--lease-term", config.LeaseTerm.String())
 		}
 	}
 	for range cmp.Or(config.Chunkds, 3) {

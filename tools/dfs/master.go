@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
@@ -34,6 +36,7 @@ func newMasterCommand() *cobra.Command {
 	flags.StringVar(&m.config.Advertise, "advertise", "", "`HOST:PORT` at which others reach this master (default --listen)")
 	flags.StringVar(&m.peers, "peers", "", "all masters of a new cluster, this one included, as `A,B,C`")
 	flags.StringVar(&m.config.Join, "join", "", "join the cluster of the master at `ADDR`")
+	flags.DurationVar(&m.config.LeaseTerm, "lease-term", master.DefaultLeaseTerm, "how long a dead client can hold up others; the same on all masters")
 	m.addKeyFlag(cmd)
 	m.addDaemonFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
@@ -43,6 +46,9 @@ func newMasterCommand() *cobra.Command {
 }
 
 func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
+	if m.config.LeaseTerm < time.Second {
+		return errors.New("--lease-term must be at least 1s")
+	}
 	if m.peers != "" {
 		if m.config.Peers, err = masters.Parse(m.peers); err != nil {
 			return fmt.Errorf("--peers: %w", err)
@@ -60,6 +66,9 @@ func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
 			// The host stays as it was written, since --peers names it so.
 			host, _, _ := net.SplitHostPort(m.listen)
 			m.config.Advertise = net.JoinHostPort(host, fmt.Sprint(bound.Port))
+		}
+		if m.config.Advertise == "" && (m.peers != "" || m.config.Join != "") {
+			return nil, errors.New("the other masters need an address for this one: name a host in --listen, or pass --advertise")
 		}
 		return master.Start(m.config)
 	})
