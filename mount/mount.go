@@ -35,6 +35,7 @@ type Config struct {
 
 // Mount is a mounted filesystem that is being served.
 type Mount struct {
+	fs     *vfs.FS
 	conn   *device.Conn
 	served chan struct{}
 	done   chan struct{}
@@ -60,8 +61,8 @@ func Start(ctx context.Context, config Config) (*Mount, error) {
 		_ = disconnect(fs) // Nothing was written.
 		return nil, err
 	}
-	m := &Mount{conn: conn, served: make(chan struct{}), done: make(chan struct{})}
-	go m.serve(fs, config.Log)
+	m := &Mount{fs: fs, conn: conn, served: make(chan struct{}), done: make(chan struct{})}
+	go m.serve(config.Log)
 	select {
 	case <-conn.Ready():
 		return m, nil
@@ -90,16 +91,19 @@ func disconnect(fs *vfs.FS) error {
 	return fs.Close(ctx)
 }
 
-func (m *Mount) serve(fs *vfs.FS, log logrus.FieldLogger) {
+func (m *Mount) serve(log logrus.FieldLogger) {
 	defer close(m.done)
-	handlers := bridge.New(fs, m.conn, log)
+	handlers := bridge.New(m.fs, m.conn, log)
 	if m.err = m.conn.Serve(handlers, bridge.Options()); m.err != nil {
 		m.err = errors.Join(m.err, m.conn.Unmount())
 	}
 	close(m.served)
 	handlers.Close()
-	m.err = errors.Join(m.err, disconnect(fs))
+	m.err = errors.Join(m.err, disconnect(m.fs))
 }
+
+// Stats counts the mount's traffic.
+func (m *Mount) Stats() vfs.Stats { return m.fs.Stats() }
 
 // Done is closed once the filesystem is unmounted and the session has ended.
 func (m *Mount) Done() <-chan struct{} { return m.done }

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/dfs/dfs/internal/defaults"
 	"github.com/dfs/dfs/internal/trust"
 )
 
@@ -12,7 +13,7 @@ func newKeygenCommand() *cobra.Command {
 		Short: "Make a cluster key",
 		Long: `Make a cluster key. Every master, chunkd and client needs a copy, and whoever
 has one can read and change all files. An existing FILE is never overwritten.`,
-		Example: "  dfs keygen " + defaultKeyFile,
+		Example: "  dfs keygen " + defaults.KeyFile,
 		Args:    operands("FILE"),
 		RunE:    func(_ *cobra.Command, args []string) error { return trust.GenerateKey(args[0]) },
 	}

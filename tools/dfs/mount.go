@@ -144,6 +144,7 @@ func (m *mountCommand) serve(ctx, starting context.Context, log logrus.FieldLogg
 	if err != nil {
 		return err
 	}
+	monitor.ExportClient(mounted.Stats)
 	return supervise(ctx, mounted)
 }
 

@@ -8,6 +8,8 @@ import (
 	"net/http/pprof"
 	"net/netip"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 const (
@@ -39,6 +41,7 @@ func handler() http.Handler {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.Handle("/debug/pprof/", loopbackOnly(profiles))
 	return mux
 }

@@ -1,0 +1,49 @@
+// Package defaults finds the masters and the key: as given, else in the
+// environment, else under /etc/dfs.
+package defaults
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/internal/trust"
+)
+
+// The files of last resort.
+const (
+	KeyFile     = "/etc/dfs/key"
+	MastersFile = "/etc/dfs/masters"
+)
+
+// Key loads the cluster key. file may be empty.
+func Key(file string) (*trust.Key, error) {
+	given := cmp.Or(file, os.Getenv("DFS_KEY_FILE"))
+	key, err := trust.LoadKey(cmp.Or(given, KeyFile))
+	if given == "" && errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no cluster key: pass --key FILE (or -o key=FILE to mount), set DFS_KEY_FILE or put it in %s; `dfs keygen FILE` makes one", KeyFile)
+	}
+	return key, err
+}
+
+// Masters returns the masters' addresses. list may be empty.
+func Masters(list string) ([]string, error) {
+	if given := cmp.Or(list, os.Getenv("DFS_MASTER")); given != "" {
+		return masters.Parse(given)
+	}
+	text, err := os.ReadFile(MastersFile)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("no master address: pass --master HOST[:PORT], set DFS_MASTER or list the masters in %s", MastersFile)
+	} else if err != nil {
+		return nil, err
+	}
+	addrs, err := masters.Parse(strings.Join(strings.Fields(strings.ReplaceAll(string(text), ",", " ")), ","))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", MastersFile, err)
+	}
+	return addrs, nil
+}
