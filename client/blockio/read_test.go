@@ -47,7 +47,7 @@ func TestScatteredRangesTakeOneRequest(t *testing.T) {
 }
 
 func TestReadPassesDeadReplicasOnce(t *testing.T) {
-	c := newCluster(t, 3, false, Config{})
+	c := newCluster(t, 3, false, Config{HedgeDelay: time.Hour})
 	f := c.write(4, mib, mib)
 	c.stop(c.nodes[0])
 	c.stop(c.nodes[1])
@@ -100,7 +100,7 @@ func TestChunksComeFromWhicheverReplicaHasThem(t *testing.T) {
 }
 
 func TestRotIsReportedAndUnreadableDisksArePassed(t *testing.T) {
-	c := newCluster(t, 3, false, Config{})
+	c := newCluster(t, 3, false, Config{HedgeDelay: time.Hour})
 	f := c.write(1, 4096, mib)
 	c.rot(c.nodes[0], 1, 512)
 	c.nodes[1].onDisk(store.OpRead, func() error { return syscall.EIO })
