@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -32,6 +33,7 @@ type tail struct {
 	size       int64 // of the records
 	claimed    int64 // the size up to which there is room
 	started    int64 // writeback has been started up to here
+	starting   atomic.Bool
 }
 
 func (t *tail) claim(size int64) error {
@@ -61,12 +63,25 @@ func (t *tail) write(records []byte) error {
 		return t.store.check(t.file.disk, err)
 	}
 	t.size += int64(len(records))
-	if ready := t.size / writebackStep * writebackStep; ready > t.started {
-		// Only a hint: a failure shows in the next fdatasync.
-		_ = unix.SyncFileRange(int(t.file.file.Fd()), t.started, ready-t.started, unix.SYNC_FILE_RANGE_WRITE)
-		t.started = ready
-	}
+	t.startWriteback()
 	return nil
+}
+
+// startWriteback keeps a final sync short. It has a goroutine of its own
+// because it blocks on a busy disk, which the page cache is there to hide.
+func (t *tail) startWriteback() {
+	from, to := t.started, t.size/writebackStep*writebackStep
+	if to == from || !t.starting.CompareAndSwap(false, true) {
+		return
+	}
+	t.started = to
+	f := t.file.retain()
+	t.store.syncers.Go(func() {
+		defer f.Release()
+		defer t.starting.Store(false)
+		// Only a hint: a failure shows in the next fdatasync.
+		_ = unix.SyncFileRange(int(f.file.Fd()), from, to-from, unix.SYNC_FILE_RANGE_WRITE)
+	})
 }
 
 // Appender writes a new replica. It is for one goroutine.

@@ -130,26 +130,26 @@ func unpaced(int) error { return nil }
 
 func TestOpenReplicaIsReadableAndSurvivesARestart(t *testing.T) {
 	r := newRig(t, Config{})
-	a := r.create(7, 3<<20)
-	f, err := r.Acquire(7, 3<<20)
+	a := r.create(7, 5<<20)
+	f, err := r.Acquire(7, 5<<20)
 	require.NoError(t, err)
 	got := make([]byte, packet.RecordSize)
 	_, err = f.ReadAt(got, packet.Encoded(512))
 	f.Release()
 	require.NoError(t, err)
 	require.True(t, packet.Intact(got, 7, 512))
-	_, err = r.Acquire(7, 3<<20+1)
+	_, err = r.Acquire(7, 5<<20+1)
 	require.ErrorIs(t, err, ErrShort)
-	_, err = r.Sync(7, 3<<20+1)
+	_, err = r.Sync(7, 5<<20+1)
 	require.ErrorIs(t, err, ErrShort)
 	require.ErrorIs(t, a.Append([]byte("x")), packet.Invalid)
 	a.Close()
 
 	r = r.restart()
 	require.NotContains(t, r.ops, OpRead, "a clean start reads no replica")
-	require.Equal(t, []Replica{{ID: 7, Stamp: 1, Length: 3 << 20, Synced: 3 << 20, Finalized: true}}, r.List())
-	require.EqualValues(t, packet.Encoded(3<<20), r.Usage().Used)
-	requireSize(t, files(t, r.cfg)[0], 3<<20)
+	require.Equal(t, []Replica{{ID: 7, Stamp: 1, Length: 5 << 20, Synced: 5 << 20, Finalized: true}}, r.List())
+	require.EqualValues(t, packet.Encoded(5<<20), r.Usage().Used)
+	requireSize(t, files(t, r.cfg)[0], 5<<20)
 }
 
 func TestOrderOfDiskCalls(t *testing.T) {
