@@ -225,7 +225,7 @@ func (f *File) release() {
 		} else if f.state.own != nil {
 			n.dirty.retired = append(n.dirty.retired, f.state.own)
 		}
-		n.open = nil
+		n.open, n.closedOnce = nil, true
 		v.dropAhead(n)
 	}
 	v.unuse(n)

@@ -19,6 +19,8 @@ type call struct {
 	conn    *conn
 	request *pb.Request
 	waits   []wait
+	// waited is set once the call has been parked for a lease.
+	waited bool
 }
 
 // evaluation is one attempt at a call.
@@ -120,7 +122,7 @@ func (s *Service) evaluate(e *evaluation) error {
 			keep = pb.Level_PIN
 		}
 		pending := s.recall(asker, ino, keep)
-		if pending && posix.IsDir(use.Inode) {
+		if pending && !e.waited && posix.IsDir(use.Inode) {
 			s.contention.Recalled(asker, ino, time.Now())
 		}
 		blocked = blocked || pending || writing && s.leases.Recalling(asker, ino)
@@ -129,6 +131,7 @@ func (s *Service) evaluate(e *evaluation) error {
 		}
 	}
 	if blocked {
+		e.waited = true
 		return waits
 	}
 	return refusal
