@@ -143,13 +143,22 @@ func (r *Replica) change(ctx context.Context, plan func() (*raftpb.ConfChange, e
 	return nil
 }
 
-var errRemovingLeader = errors.New("the leader cannot remove itself")
+var (
+	errRemovingLeader = errors.New("the leader cannot remove itself")
+	errNoMajority     = errors.New("no majority would be left")
+)
 
 // Remove takes the member at an address out of the cluster for good; if it is
 // running, it stops. On any member but the leader Remove fails with
 // masters.NotLeader. So it does when it names the leader, which hands over first.
 func (r *Replica) Remove(ctx context.Context, address string) error {
-	err := r.change(ctx, func() (*raftpb.ConfChange, error) { return r.planRemoval(address) })
+	plan := func() (*raftpb.ConfChange, error) { return r.planRemoval(address) }
+	err := r.change(ctx, plan)
+	if errors.Is(err, errNoMajority) {
+		// A new leader has not heard from everybody yet.
+		r.sleep(r.tuning.electionTimeout())
+		err = r.change(ctx, plan)
+	}
 	if errors.Is(err, errRemovingLeader) {
 		r.handOver()
 		return masters.NotLeader(r.Leader())
@@ -175,7 +184,7 @@ func (r *Replica) planRemoval(address string) (*raftpb.ConfChange, error) {
 	case voters == 0:
 		return nil, fmt.Errorf("%s is the only master", address)
 	case 2*live <= voters:
-		return nil, fmt.Errorf("without %s only %d of %d masters would be up, which is no majority", address, live, voters)
+		return nil, fmt.Errorf("%w: without %s, %d of %d masters are up", errNoMajority, address, live, voters)
 	case target.Id == r.state.Member:
 		return nil, errRemovingLeader
 	}
