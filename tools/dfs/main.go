@@ -27,7 +27,7 @@ const (
 type mountFailure struct{ error }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals()...)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	if os.Getenv("PATH") == "" {
 		os.Setenv("PATH", "/usr/bin:/bin") // mount(8) gives its helpers none.
@@ -41,6 +41,13 @@ func main() {
 		}
 		os.Exit(exitFailure)
 	}
+}
+
+func stopSignals() []os.Signal {
+	if signal.Ignored(syscall.SIGHUP) { // As under nohup.
+		return []os.Signal{syscall.SIGINT, syscall.SIGTERM}
+	}
+	return []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
 }
 
 func newRootCommand() *cobra.Command {
