@@ -105,6 +105,17 @@ func TestDaemonsAreQuietAndStopCleanly(t *testing.T) {
 	}
 }
 
+func TestMountOutlivesItsTerminalUnderNohup(t *testing.T) {
+	t.Parallel()
+	c := cluster.Start(t, cluster.Config{})
+	require.Equal(t, "hello\n", c.Shell(`mkdir mnt; exec 3> >(:); wait $!
+		nohup dfs mount --foreground --verbose :/ mnt >&3 &
+		until mountpoint -q mnt; do kill -0 $!; sleep 0.05; done
+		kill -HUP $!; sleep 0.5
+		echo hello >mnt/f; cat mnt/f; mountpoint -q mnt
+		kill $!; wait $!`))
+}
+
 func startUp(c *cluster.Cluster, up *cluster.Process) {
 	before := strings.Count(up.Log(), "Ctrl-C")
 	up.Start()

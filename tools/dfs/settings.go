@@ -1,6 +1,9 @@
 package main
 
 import (
+	"os/signal"
+	"syscall"
+
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
@@ -27,6 +30,8 @@ func (s *settings) addMasterFlag(cmd *cobra.Command) {
 func (s *settings) addDaemonFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.http, "http", "", "serve /healthz and /metrics, and /debug/pprof/ to loopback callers, on `HOST:PORT`")
 	cmd.Flags().BoolVar(&s.debug, "debug", false, "log details")
+	// A daemon outlives whoever reads its output.
+	cmd.PreRun = func(*cobra.Command, []string) { signal.Ignore(syscall.SIGPIPE) }
 }
 
 func (s *settings) key() (*trust.Key, error) { return defaults.Key(s.keyFile) }
