@@ -62,7 +62,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
-		newStatusCommand(), newNodeCommand())
+		newStatusCommand(), newNodeCommand(), newBenchCommand())
 	return root
 }
 
