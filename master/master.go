@@ -66,10 +66,10 @@ func Start(config Config) (*Server, error) {
 	if err != nil {
 		return nil, errors.Join(err, dir.Close())
 	}
-	s := &Server{config: config, dir: dir, replica: log, grpc: config.Key.NewServer(grpc.WaitForHandlers(true))}
+	s := &Server{config: config, dir: dir, replica: log}
+	s.grpc = config.Key.NewServer(grpc.WaitForHandlers(true), config.Key.WithSessions(s.attach))
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	log.Register(s.grpc)
-	pb.RegisterSessionsServer(s.grpc, sessions{server: s})
 	pb.RegisterAdminServer(s.grpc, admin{server: s})
 	blocks.Register(s.grpc, s.blockMap)
 

@@ -2,23 +2,27 @@ package master
 
 import (
 	"context"
+	"net"
 
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/proto/stream"
 )
 
-// sessions passes clients on to the current reign.
-type sessions struct {
-	pb.UnimplementedSessionsServer
-	server *Server
-}
-
-func (s sessions) Attach(stream pb.Sessions_AttachServer) error {
-	service, err := s.server.current()
-	if err != nil {
-		return err
+// attach passes a client on to the current reign, or to the leader.
+func (s *Server) attach(socket net.Conn) {
+	conn := stream.New(socket)
+	defer conn.Close()
+	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
+	var first pb.ToMaster
+	if conn.Receive(&first) != nil || first.Hello == nil {
+		return
 	}
-	return service.Attach(stream)
+	if service := s.service.Load(); service != nil {
+		service.Attach(conn, first.Hello)
+	} else {
+		conn.Send(&pb.ToClient{Leader: new(s.replica.Leader())})
+	}
 }
 
 type admin struct {

@@ -4,11 +4,15 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"runtime"
 	"slices"
 	"syscall"
 
 	"github.com/dfs/dfs/proto/pb"
 )
+
+// crowd is the number of calls in flight above which requests are sent in batches.
+const crowd = 4
 
 // Call is a request to the master.
 type Call struct {
@@ -21,7 +25,7 @@ type Call struct {
 
 	done     chan struct{}
 	admitted bool
-	// sent is guarded by the session's sending mutex.
+	// sent is guarded by the session's mutex.
 	sent  bool
 	reply *pb.Reply
 	err   error
@@ -72,8 +76,6 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 		}
 	}
 	c.done = make(chan struct{})
-	s.sending.Lock()
-	defer s.sending.Unlock()
 	s.mu.Lock()
 	if s.closed {
 		s.mu.Unlock()
@@ -85,18 +87,24 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 		c.Request.Slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
 	}
 	s.pending[s.seq], c.sent = c, s.stream != nil
+	out, crowded := s.queue(&pb.ToMaster{Request: c.Request}), len(s.pending) > crowd
 	s.mu.Unlock()
 	s.calls.Add(1)
-	s.send(&pb.ToMaster{Request: c.Request})
+	if crowded {
+		runtime.Gosched() // other callers are likely about to queue theirs, and can share the write
+	}
+	if out != nil {
+		out.Flush()
+	}
 	return nil
 }
 
 // endWait makes sure that a lock request stops waiting, also if it is sent again.
 func (s *Session) endWait(c *Call) {
 	if lock := c.Request.GetSetLock(); lock != nil {
-		s.sending.Lock()
-		defer s.sending.Unlock()
+		s.mu.Lock()
 		lock.Wait = false
+		s.mu.Unlock()
 		s.send(&pb.ToMaster{Cancel: c.Request.Seq})
 	}
 }
@@ -130,19 +138,18 @@ func (s *Session) finish(seq uint64, reply *pb.Reply, err error) {
 	close(c.done)
 }
 
-// unanswered returns the pending calls, oldest first.
+// unanswered returns the pending calls, oldest first. It needs the mutex.
 func (s *Session) unanswered() []*Call {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	return slices.SortedFunc(maps.Values(s.pending), func(a, b *Call) int {
 		return cmp.Compare(a.Request.Seq, b.Request.Seq)
 	})
 }
 
 func (s *Session) failPending(err error, which func(*Call) bool) {
-	for _, c := range s.unanswered() {
-		if which(c) {
-			s.finish(c.Request.Seq, nil, err)
-		}
+	s.mu.Lock()
+	failed := slices.DeleteFunc(s.unanswered(), func(c *Call) bool { return !which(c) })
+	s.mu.Unlock()
+	for _, c := range failed {
+		s.finish(c.Request.Seq, nil, err)
 	}
 }

@@ -9,11 +9,12 @@ import (
 	"syscall"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/proto/stream"
 )
 
 const (
@@ -36,7 +37,7 @@ var (
 
 // link is one connection of the session.
 type link struct {
-	stream pb.Sessions_AttachClient
+	stream *stream.Conn
 	ctx    context.Context
 	close  context.CancelCauseFunc
 	term   time.Duration
@@ -48,32 +49,36 @@ type link struct {
 func (s *Session) connect(ctx context.Context) (*link, error) {
 	s.hello.Claims = s.holder.Suspend()
 	var l *link
-	err := s.pool.Do(ctx, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
-		l, err = s.greet(ctx, conn)
+	err := s.pool.DoAt(ctx, func(addr string) (err error) {
+		l, err = s.greet(ctx, addr)
 		return err
 	})
 	return l, err
 }
 
-func (s *Session) greet(ctx context.Context, conn *grpc.ClientConn) (*link, error) {
-	l := new(link)
-	l.ctx, l.close = context.WithCancelCause(s.ctx)
+func (s *Session) greet(ctx context.Context, addr string) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
+	socket, err := s.config.Key.DialSession(ctx, addr)
+	if err != nil {
+		return nil, status.Error(codes.Unavailable, err.Error())
+	}
+	l := &link{stream: stream.New(socket)}
+	l.ctx, l.close = context.WithCancelCause(s.ctx)
+	context.AfterFunc(l.ctx, func() { _ = socket.Close() })
 	keep := context.AfterFunc(ctx, func() { l.close(errSilent) })
 
 	s.hello.Attempt++
 	sent := s.Now()
-	var first *pb.ToClient
-	var err error
-	if l.stream, err = pb.NewSessionsClient(conn).Attach(l.ctx); err == nil {
-		_ = l.stream.Send(&pb.ToMaster{Hello: s.hello}) // Recv reports the cause
-		first, err = l.stream.Recv()
-	}
-	if !keep() {
+	l.stream.Send(&pb.ToMaster{Hello: s.hello})
+	var first pb.ToClient
+	switch err = l.stream.Receive(&first); {
+	case !keep():
 		err = status.Error(codes.DeadlineExceeded, "the master does not answer")
-	} else if err == nil && first.Welcome == nil {
-		err = errors.New("the master did not answer the hello")
+	case err != nil:
+		err = status.Error(codes.Unavailable, err.Error())
+	case first.Welcome == nil:
+		err = masters.NotLeader(first.GetLeader())
 	}
 	if err != nil {
 		l.close(err)
@@ -132,16 +137,16 @@ func (s *Session) serve(l *link) error {
 	l.close(s.receive(l))
 	s.validUntil.Store(0)
 	helpers.Wait()
-	s.sending.Lock()
+	s.mu.Lock()
 	s.stream = nil
-	s.sending.Unlock()
+	s.mu.Unlock()
 	return context.Cause(l.ctx)
 }
 
 func (s *Session) receive(l *link) error {
 	for {
-		message, err := l.stream.Recv()
-		if err != nil {
+		var message pb.ToClient
+		if err := l.stream.Receive(&message); err != nil {
 			return err
 		}
 		l.unanswered.Store(0)
@@ -161,13 +166,14 @@ func (s *Session) receive(l *link) error {
 
 // beat sends the unanswered calls again, and then heartbeats and urgent returns.
 func (s *Session) beat(l *link) {
-	s.sending.Lock()
+	s.mu.Lock()
 	s.stream = l.stream
 	for _, c := range s.unanswered() {
 		c.Request.Resent, c.sent = c.sent, true
-		s.send(&pb.ToMaster{Request: c.Request})
+		s.queue(&pb.ToMaster{Request: c.Request})
 	}
-	s.sending.Unlock()
+	s.mu.Unlock()
+	l.stream.Flush()
 
 	ticker := time.NewTicker(min(heartbeatPeriod, l.term/8))
 	defer ticker.Stop()
@@ -176,9 +182,9 @@ func (s *Session) beat(l *link) {
 		case <-l.ctx.Done():
 			return
 		case <-s.urgent:
-			s.sendLocking(&pb.ToMaster{})
+			s.send(&pb.ToMaster{})
 		case <-ticker.C:
-			s.sendLocking(&pb.ToMaster{Heartbeat: uint64(s.Now())})
+			s.send(&pb.ToMaster{Heartbeat: uint64(s.Now())})
 		}
 	}
 }

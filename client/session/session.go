@@ -14,6 +14,7 @@ import (
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/proto/stream"
 )
 
 // ErrClosed is the result of a call on a closed session.
@@ -56,11 +57,9 @@ type Session struct {
 	// urgent asks for the queued returns to be sent.
 	urgent chan struct{}
 
-	// sending orders the messages on the stream.
-	sending sync.Mutex
-	stream  pb.Sessions_AttachClient
-
+	// mu also orders the messages on the stream, which is nil between links.
 	mu        sync.Mutex
+	stream    *stream.Conn
 	seq       uint64
 	pending   map[uint64]*Call
 	freeSlots []uint32
@@ -119,22 +118,25 @@ func (s *Session) Return(r *pb.Return, urgent bool) {
 	}
 }
 
-// send needs the sending mutex. A message that gets lost is made up for when the
-// session resumes, and the receiver notices the broken stream.
-func (s *Session) send(message *pb.ToMaster) {
-	if s.stream == nil {
-		return
+// queue needs the mutex, and returns the stream to flush without it. A message that
+// gets lost is made up for when the session resumes.
+func (s *Session) queue(message *pb.ToMaster) *stream.Conn {
+	if s.stream != nil {
+		message.Returns, s.returns = s.returns, nil
+		s.stream.Queue(message)
 	}
-	s.mu.Lock()
-	message.Returns, s.returns = s.returns, nil
-	s.mu.Unlock()
-	_ = s.stream.Send(message)
+	return s.stream
 }
 
-func (s *Session) sendLocking(message *pb.ToMaster) {
-	s.sending.Lock()
-	defer s.sending.Unlock()
-	s.send(message)
+// send reports whether there was a stream.
+func (s *Session) send(message *pb.ToMaster) bool {
+	s.mu.Lock()
+	out := s.queue(message)
+	s.mu.Unlock()
+	if out != nil {
+		out.Flush()
+	}
+	return out != nil
 }
 
 // Close ends the session. If the master is away, it is left to lapse.
@@ -144,11 +146,9 @@ func (s *Session) Close() {
 	s.mu.Unlock()
 	deadline := time.AfterFunc(attemptTimeout, s.stop)
 	defer deadline.Stop()
-	s.sending.Lock()
-	if s.send(&pb.ToMaster{Goodbye: true}); s.stream == nil {
+	if !s.send(&pb.ToMaster{Goodbye: true}) {
 		s.stop()
 	}
-	s.sending.Unlock()
 	s.running.Wait()
 	s.stop()
 	s.pool.Close()

@@ -11,7 +11,10 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-var errPoisoned = fmt.Errorf("a lock or unsaved data was lost while the master was out of reach: %w", syscall.EIO)
+var (
+	errPoisoned = fmt.Errorf("a lock or unsaved data was lost while the master was out of reach: %w", syscall.EIO)
+	errLost     = fmt.Errorf("a power cut took bytes that were not yet synced: %w", syscall.EIO)
+)
 
 // OpenOptions says how a file will be used.
 type OpenOptions struct {
@@ -31,7 +34,9 @@ type File struct {
 	writable, unflushed, closed bool
 	// The counts of the inode that this file has seen, or reported.
 	poisonings, writeFailures, flushFailures int
-	stream                                   readStream
+	// version is the data version at the opening, or of the last loss reported.
+	version uint64
+	stream  readStream
 }
 
 // openState is shared by the open files of an inode.
@@ -63,7 +68,7 @@ func (v *FS) newFile(n *inode, access uint32) *File {
 	o := n.open
 	o.files++
 	f := &File{
-		v: v, n: n, state: o, writable: access&posix.Write != 0,
+		v: v, n: n, state: o, writable: access&posix.Write != 0, version: n.stored.GetDataVersion(),
 		poisonings: o.poisonings, writeFailures: o.failures, flushFailures: o.failures,
 	}
 	f.setUnflushed(f.writable)
@@ -197,7 +202,10 @@ func (f *File) Sync(ctx context.Context) error {
 	if err := f.flush(ctx, true); err != nil {
 		return err
 	}
-	_, err := f.v.do(ctx, call{request: &pb.Request{Op: &pb.Request_Sync{Sync: &pb.Sync{Ino: f.n.ino}}}})
+	reply, err := f.v.do(ctx, call{request: &pb.Request{Op: &pb.Request_Sync{Sync: &pb.Sync{Ino: f.n.ino}}}})
+	if f.writable && reply.GetLostVersion() > f.version {
+		f.version, err = reply.LostVersion, errLost
+	}
 	return cmp.Or(err, f.usable())
 }
 

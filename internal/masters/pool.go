@@ -83,14 +83,25 @@ func (p *Pool) Close() {
 // time out, until ctx ends. Any other error returns at once. call gets ctx
 // itself, and sets its own deadline for one attempt.
 func (p *Pool) Do(ctx context.Context, call func(context.Context, *grpc.ClientConn) error) error {
-	var cause error
-	pause := minPause
-	for failures := 1; ; failures++ {
-		addr, conn, err := p.pick()
+	return p.DoAt(ctx, func(addr string) error {
+		conn, err := p.channel(addr)
 		if err != nil {
 			return err
 		}
-		err = call(ctx, conn)
+		return call(ctx, conn)
+	})
+}
+
+// DoAt is like Do, for a call that connects by itself.
+func (p *Pool) DoAt(ctx context.Context, call func(addr string) error) error {
+	var cause error
+	pause := minPause
+	for failures := 1; ; failures++ {
+		addr, err := p.pick()
+		if err != nil {
+			return err
+		}
+		err = call(addr)
 		switch {
 		case err == nil:
 			return nil
@@ -123,23 +134,32 @@ func (p *Pool) unreachable(ctx context.Context, cause error) error {
 	return fmt.Errorf("no leading master at %s (%w): %w", strings.Join(p.addrs, ","), plainError{cause}, ctx.Err())
 }
 
-func (p *Pool) pick() (string, *grpc.ClientConn, error) {
+func (p *Pool) pick() (string, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.conns == nil:
+		return "", ErrClosed
+	case p.current == "":
+		return "", errors.New("no master address given")
+	}
+	return p.current, nil
+}
+
+func (p *Pool) channel(addr string) (*grpc.ClientConn, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conns == nil {
-		return "", nil, ErrClosed
+		return nil, ErrClosed
 	}
-	if p.current == "" {
-		return "", nil, errors.New("no master address given")
-	}
-	if p.conns[p.current] == nil {
-		conn, err := p.key.NewClient(p.current)
+	if p.conns[addr] == nil {
+		conn, err := p.key.NewClient(addr)
 		if err != nil {
-			return "", nil, fmt.Errorf("master %q: %w", p.current, err)
+			return nil, fmt.Errorf("master %q: %w", addr, err)
 		}
-		p.conns[p.current] = conn
+		p.conns[addr] = conn
 	}
-	return p.current, p.conns[p.current], nil
+	return p.conns[addr], nil
 }
 
 // moveOn leaves a master that failed, unless another call has done so already.

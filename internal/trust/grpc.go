@@ -3,6 +3,7 @@ package trust
 import (
 	"context"
 	"errors"
+	"io"
 	"net"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ const (
 // NewServer returns a gRPC server that only holders of the key can reach.
 func (k *Key) NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return grpc.NewServer(append([]grpc.ServerOption{
-		grpc.Creds(transport{k}),
+		grpc.Creds(transport{key: k}),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connWindow),
@@ -37,7 +38,7 @@ func (k *Key) NewServer(options ...grpc.ServerOption) *grpc.Server {
 // NewClient returns a gRPC channel to addr, which connects when first used.
 func (k *Key) NewClient(addr string, options ...grpc.DialOption) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+addr, append([]grpc.DialOption{
-		grpc.WithTransportCredentials(transport{k}),
+		grpc.WithTransportCredentials(transport{key: k}),
 		grpc.WithNoProxy(),
 		grpc.WithIdleTimeout(0),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
@@ -59,21 +60,67 @@ func IsRefused(err error) bool {
 		status.Code(err) == codes.Unavailable && strings.Contains(err.Error(), errRefused.Error()+": ")
 }
 
+// After the handshake, a client says with one byte what it speaks on a gRPC port.
+const (
+	speaksGRPC = iota
+	speaksSession
+)
+
+// WithSessions makes a server pass the connections of DialSession to serve, which
+// must close them.
+func (k *Key) WithSessions(serve func(net.Conn)) grpc.ServerOption {
+	return grpc.Creds(transport{k, serve})
+}
+
+// DialSession connects to a gRPC port for a protocol other than gRPC.
+func (k *Key) DialSession(ctx context.Context, addr string) (net.Conn, error) {
+	raw, err := dialer.DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return k.announce(ctx, raw, speaksSession)
+}
+
+func (k *Key) announce(ctx context.Context, raw net.Conn, protocol byte) (net.Conn, error) {
+	return handshake(ctx, raw, func(raw net.Conn) (net.Conn, error) {
+		conn, err := k.greetServer(raw)
+		if err == nil {
+			_, err = conn.Write([]byte{protocol})
+		}
+		return conn, err
+	})
+}
+
 // transport runs our handshake on gRPC's connections.
-type transport struct{ key *Key }
+type transport struct {
+	key      *Key
+	sessions func(net.Conn)
+}
 
 type authInfo struct{}
 
 func (authInfo) AuthType() string { return "dfs" }
 
 func (t transport) ClientHandshake(ctx context.Context, _ string, raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, err := handshake(ctx, raw, t.key.greetServer)
+	conn, err := t.key.announce(ctx, raw, speaksGRPC)
 	return conn, authInfo{}, err
 }
 
 func (t transport) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
-	conn, err := t.key.Accept(context.Background(), raw)
-	return conn, authInfo{}, err
+	var protocol [1]byte
+	conn, err := handshake(context.Background(), raw, func(raw net.Conn) (net.Conn, error) {
+		conn, err := t.key.greetClient(raw)
+		if err == nil {
+			_, err = io.ReadFull(conn, protocol[:])
+		}
+		return conn, err
+	})
+	if err != nil || protocol[0] != speaksSession || t.sessions == nil {
+		return conn, authInfo{}, err
+	}
+	_ = raw.SetDeadline(time.Time{}) // gRPC's; this fails only if the connection is closed
+	t.sessions(conn)
+	return nil, nil, credentials.ErrConnDispatched
 }
 
 func (transport) Info() credentials.ProtocolInfo {

@@ -23,6 +23,8 @@ var (
 	errWrongKey = fmt.Errorf("%w: it has a different cluster key", errRefused)
 )
 
+var dialer = net.Dialer{Timeout: handshakeTimeout}
+
 // hello is the first message of each side inside TLS.
 type hello struct {
 	Version uint16
@@ -56,7 +58,7 @@ func staysOnHost(ours, theirs path) bool {
 // Dial connects to a member of the cluster. A connection that stays on this
 // host goes on in the clear, and is returned as the bare *net.TCPConn.
 func (k *Key) Dial(ctx context.Context, addr string) (net.Conn, error) {
-	raw, err := (&net.Dialer{Timeout: handshakeTimeout}).DialContext(ctx, "tcp", addr)
+	raw, err := dialer.DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}

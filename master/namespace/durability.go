@@ -83,6 +83,9 @@ func (t *Tx) DropTail(ino, block, length uint64) (done bool) {
 			lost = append(lost, e.Clip(kept, endless))
 		}
 	}
+	if len(lost) > 0 {
+		n.LostVersion = n.DataVersion
+	}
 	// From the end, so that the file gets shorter instead of ending in a hole.
 	for _, e := range slices.Backward(lost) {
 		if t.work >= stepWork {

@@ -68,6 +68,7 @@ func (s *Service) run(c *call) {
 		}
 		e.ns.Finish()
 		if !stepped {
+			s.noteLayout(e)
 			s.recordOutcome(e)
 			s.addLocations(e)
 		}
@@ -223,7 +224,7 @@ func (s *Service) answerWhenDurable(e *evaluation, index uint64) {
 func (s *Service) fail(c *call, err error, index uint64) {
 	errno, ok := errors.AsType[syscall.Errno](err)
 	if !ok || s.reign.Context().Err() != nil {
-		c.conn.close(errDetached)
+		c.conn.close()
 		return
 	}
 	reply := &pb.Reply{Seq: c.request.Seq, Errno: uint32(errno), Index: index}

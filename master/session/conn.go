@@ -2,37 +2,31 @@ package session
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
-	"google.golang.org/grpc/status"
-
-	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/proto/stream"
 )
 
-// maxCalls bounds a connection's calls that are parked or not yet answered.
-const maxCalls = 1 << 16
-
-var (
-	errGoodbye  = errors.New("the session ended")
-	errDetached = status.Error(codes.Unavailable, "the session lapsed, or moved to another connection")
-	errFlooded  = status.Error(codes.ResourceExhausted, "too many calls in flight")
+const (
+	// maxCalls bounds a connection's calls that are parked or not yet answered.
+	maxCalls = 1 << 16
+	// maxBatch bounds the requests that share one write to the log and to the socket.
+	maxBatch = 32
 )
 
 // conn is one stream of a session.
 type conn struct {
-	stream  pb.Sessions_AttachServer
+	stream  *stream.Conn
 	reign   *replica.Reign
 	client  netip.Addr
 	ctx     context.Context
-	close   context.CancelCauseFunc
+	close   context.CancelFunc
 	session *session
 	// calls counts the requests whose replies have not been sent.
 	calls atomic.Int32
@@ -45,8 +39,10 @@ type conn struct {
 
 	more    chan struct{}
 	sending sync.Mutex
-	mu      sync.Mutex
-	outbox  []outgoing
+	leaving []outgoing
+
+	mu     sync.Mutex
+	outbox []outgoing
 }
 
 // outgoing is a message that may leave once the log holds index.
@@ -55,58 +51,47 @@ type outgoing struct {
 	index   uint64
 }
 
-// Attach serves one stream until it, its session or the reign ends.
-func (s *Service) Attach(stream pb.Sessions_AttachServer) error {
-	c := &conn{stream: stream, reign: s.reign, waiting: map[uint64]*call{}, more: make(chan struct{}, 1)}
-	c.ctx, c.close = context.WithCancelCause(stream.Context())
-	defer context.AfterFunc(s.reign.Context(), func() { c.close(masters.NotLeader("")) })()
-	if from, ok := peer.FromContext(c.ctx); ok {
-		if tcp, ok := from.Addr.(*net.TCPAddr); ok {
-			c.client = tcp.AddrPort().Addr().Unmap()
-		}
+// Attach serves a connection until it, its session or the reign ends.
+func (s *Service) Attach(socket *stream.Conn, hello *pb.Hello) {
+	c := &conn{stream: socket, reign: s.reign, waiting: map[uint64]*call{}, more: make(chan struct{}, 1)}
+	c.ctx, c.close = context.WithCancel(s.reign.Context())
+	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
+	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		c.client = tcp.AddrPort().Addr().Unmap()
 	}
-	// Receiving has its own goroutine, since only returning from here interrupts it.
-	go func() {
-		c.close(s.receive(c))
-		s.mu.Lock()
-		defer s.unlock(nil)
-		s.detach(c)
-	}()
-	c.sendAll()
-	if err := context.Cause(c.ctx); !errors.Is(err, errGoodbye) {
-		return err
+	var sender sync.WaitGroup
+	if s.welcome(c, hello) == nil {
+		sender.Go(c.sendAll)
+		s.receive(c)
 	}
-	return nil
+	c.close()
+	sender.Wait()
+	s.mu.Lock()
+	defer s.unlock(nil)
+	s.detach(c)
 }
 
-func (s *Service) receive(c *conn) error {
-	first, err := c.stream.Recv()
-	if err != nil {
-		return err
-	}
-	if first.Hello == nil {
-		return status.Error(codes.InvalidArgument, "a session starts with a hello")
-	}
-	if s.welcome(c, first.Hello) != nil {
-		return masters.NotLeader("")
-	}
-	for {
-		message, err := c.stream.Recv()
+func (s *Service) receive(c *conn) {
+	for count := 1; ; count++ {
+		message := new(pb.ToMaster)
 		switch {
-		case err != nil:
-			return err
-		case s.reign.Throttle(c.ctx) != nil:
-			return masters.NotLeader("")
+		case c.stream.Receive(message) != nil, s.reign.Throttle(c.ctx) != nil:
+			return
 		case message.Request != nil && c.calls.Add(1) > maxCalls:
-			return errFlooded
+			return
 		case message.Goodbye:
-			return s.goodbye(c)
+			s.goodbye(c)
+			return
 		}
 		s.mu.Lock()
 		if c.attached() {
 			s.handle(c, message)
 		}
-		s.unlock(c)
+		if count%maxBatch != 0 && c.stream.Ready() {
+			s.mu.Unlock()
+		} else {
+			s.unlock(c)
+		}
 	}
 }
 
@@ -139,7 +124,7 @@ func (s *Service) detach(c *conn) {
 		return
 	}
 	c.session.conn = nil
-	c.close(errDetached)
+	c.close()
 	for _, waiter := range c.waiting {
 		s.unpark(waiter)
 	}
@@ -165,35 +150,21 @@ func (c *conn) wake() {
 // sendHeld sends what it can from the caller's goroutine, which saves a hand-off
 // for nearly every reply of a lone master.
 func (c *conn) sendHeld() {
-	if !c.sending.TryLock() {
-		c.wake()
-		return
-	}
-	blockedAt := c.drain()
-	c.sending.Unlock()
-	if blockedAt != 0 {
+	if c.drain() != 0 {
 		c.wake()
 	}
 }
 
 // sendAll sends whatever sendHeld leaves, until the connection ends.
 func (c *conn) sendAll() {
-	defer c.sending.Lock() // for good: the stream must not be used once its handler returns
 	for {
 		select {
 		case <-c.more:
 		case <-c.ctx.Done():
 			return
 		}
-		for {
-			c.sending.Lock()
-			blockedAt := c.drain()
-			c.sending.Unlock()
-			if blockedAt == 0 {
-				break
-			}
+		for blockedAt := c.drain(); blockedAt != 0; blockedAt = c.drain() {
 			if c.reign.WaitHeld(c.ctx, blockedAt) != nil {
-				c.close(masters.NotLeader(""))
 				return
 			}
 		}
@@ -202,26 +173,27 @@ func (c *conn) sendAll() {
 
 // drain sends messages in order, and returns the index that the next one waits for.
 func (c *conn) drain() (blockedAt uint64) {
-	for {
-		c.mu.Lock()
-		if len(c.outbox) == 0 {
-			c.mu.Unlock()
-			return 0
-		}
-		next := c.outbox[0]
-		if next.index > c.reign.Held() {
-			c.mu.Unlock()
-			return next.index
-		}
-		c.outbox[0] = outgoing{}
-		c.outbox = c.outbox[1:]
-		c.mu.Unlock()
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	c.mu.Lock()
+	held, count := c.reign.Held(), 0
+	for count < len(c.outbox) && c.outbox[count].index <= held {
+		count++
+	}
+	if count < len(c.outbox) {
+		blockedAt = c.outbox[count].index
+	}
+	c.leaving = append(c.leaving[:0], c.outbox[:count]...)
+	c.outbox = slices.Delete(c.outbox, 0, count)
+	c.mu.Unlock()
+
+	for _, next := range c.leaving {
 		if next.message.Reply != nil {
 			c.calls.Add(-1)
 		}
-		if err := c.stream.Send(next.message); err != nil {
-			c.close(err)
-			return 0
-		}
+		c.stream.Queue(next.message)
 	}
+	clear(c.leaving)
+	c.stream.Flush()
+	return blockedAt
 }

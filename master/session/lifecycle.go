@@ -143,20 +143,16 @@ func (s *Service) dropHoldings(ss *session) {
 	}
 }
 
-func (s *Service) goodbye(c *conn) error {
+func (s *Service) goodbye(c *conn) {
+	var index uint64
 	s.mu.Lock()
-	if !c.attached() {
-		s.mu.Unlock()
-		return errDetached
+	if c.attached() {
+		for _, waiter := range c.waiting {
+			s.unpark(waiter)
+		}
+		c.session.conn = nil
+		index, _ = s.end(c.session) // if the reign is over, the session lapses under the next
 	}
-	for _, waiter := range c.waiting {
-		s.unpark(waiter)
-	}
-	c.session.conn = nil
-	index, err := s.end(c.session)
 	s.unlock(nil)
-	if err != nil || s.reign.WaitDurable(c.ctx, index) != nil {
-		return errDetached
-	}
-	return errGoodbye
+	_ = s.reign.WaitDurable(c.ctx, index)
 }

@@ -82,7 +82,7 @@ func (s *Service) applyToData(e *evaluation) (err error) {
 	case *pb.Request_Sync:
 		var n *pb.Inode
 		if n, err = ns.Inode(op.Sync.Ino); err == nil {
-			e.durable, e.marks = true, ns.Unsynced(n)
+			e.durable, e.marks, reply.LostVersion = true, ns.Unsynced(n), n.LostVersion
 		}
 	default:
 		err = s.applyToBlocks(e)

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -9,18 +10,15 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-// welcome opens or resumes the session that hello names. It counts as a heartbeat.
+var errSuperseded = errors.New("the client has sent a later hello")
+
+// welcome opens or resumes the session that hello names, and returns once that is
+// durable and the answer may be sent. It counts as a heartbeat.
 func (s *Service) welcome(c *conn, hello *pb.Hello) error {
 	arrived := time.Now()
 	if err := s.reign.Confirm(c.ctx); err != nil {
 		return err
 	}
-	// The welcome must not leave before the session is durable.
-	if !c.sending.TryLock() {
-		return errDetached
-	}
-	defer c.wake()
-	defer c.sending.Unlock()
 	s.mu.Lock()
 	w, err := s.admit(c, hello, arrived)
 	s.unlock(nil)
@@ -37,7 +35,7 @@ func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcom
 	}
 	ss, resumed := s.sessions[hello.Session]
 	if resumed && hello.Attempt < ss.attempt {
-		return nil, errDetached
+		return nil, errSuperseded
 	}
 	var err error
 	w.Index, err = s.update(func(tx kv.Txn) error {

@@ -58,7 +58,9 @@ type Inode struct {
 	// Other extended attributes exist, under a key of their own.
 	HasXattrs bool `protobuf:"varint,25,opt,name=has_xattrs,json=hasXattrs,proto3" json:"has_xattrs,omitempty"`
 	// The size when unsynced was last empty. Lost bytes never shorten the file further.
-	SyncedSize    uint64 `protobuf:"varint,26,opt,name=synced_size,json=syncedSize,proto3" json:"synced_size,omitempty"`
+	SyncedSize uint64 `protobuf:"varint,26,opt,name=synced_size,json=syncedSize,proto3" json:"synced_size,omitempty"`
+	// The data version at which a power cut last took bytes.
+	LostVersion   uint64 `protobuf:"varint,27,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -271,6 +273,13 @@ func (x *Inode) GetHasXattrs() bool {
 func (x *Inode) GetSyncedSize() uint64 {
 	if x != nil {
 		return x.SyncedSize
+	}
+	return 0
+}
+
+func (x *Inode) GetLostVersion() uint64 {
+	if x != nil {
+		return x.LostVersion
 	}
 	return 0
 }
@@ -749,7 +758,7 @@ var File_proto_pb_inode_proto protoreflect.FileDescriptor
 
 const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
-	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xcf\x05\n" +
+	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xf2\x05\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -783,7 +792,8 @@ const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
 	"has_xattrs\x18\x19 \x01(\bR\thasXattrs\x12\x1f\n" +
 	"\vsynced_size\x18\x1a \x01(\x04R\n" +
-	"syncedSize\"q\n" +
+	"syncedSize\x12!\n" +
+	"\flost_version\x18\x1b \x01(\x04R\vlostVersion\"q\n" +
 	"\x06Extent\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x14\n" +

@@ -214,11 +214,13 @@ func (x *ToMaster) GetGoodbye() bool {
 }
 
 type ToClient struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Welcome       *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
-	Reply         *Reply                 `protobuf:"bytes,2,opt,name=reply,proto3" json:"reply,omitempty"`
-	Recall        *Recall                `protobuf:"bytes,3,opt,name=recall,proto3" json:"recall,omitempty"`
-	Renewed       uint64                 `protobuf:"varint,4,opt,name=renewed,proto3" json:"renewed,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Welcome *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
+	Reply   *Reply                 `protobuf:"bytes,2,opt,name=reply,proto3" json:"reply,omitempty"`
+	Recall  *Recall                `protobuf:"bytes,3,opt,name=recall,proto3" json:"recall,omitempty"`
+	Renewed uint64                 `protobuf:"varint,4,opt,name=renewed,proto3" json:"renewed,omitempty"`
+	// Instead of a welcome: this master does not lead. It names the leader if it can.
+	Leader        *string `protobuf:"bytes,5,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +281,13 @@ func (x *ToClient) GetRenewed() uint64 {
 		return x.Renewed
 	}
 	return 0
+}
+
+func (x *ToClient) GetLeader() string {
+	if x != nil && x.Leader != nil {
+		return *x.Leader
+	}
+	return ""
 }
 
 // Hello opens a session or resumes one. A client that resumes has given up its
@@ -1345,12 +1354,14 @@ type Reply struct {
 	States  []*State `protobuf:"bytes,8,rep,name=states,proto3" json:"states,omitempty"`
 	Entries []*Entry `protobuf:"bytes,9,rep,name=entries,proto3" json:"entries,omitempty"`
 	// A List reached the end of the directory.
-	End           bool      `protobuf:"varint,10,opt,name=end,proto3" json:"end,omitempty"`
-	Extents       []*Extent `protobuf:"bytes,11,rep,name=extents,proto3" json:"extents,omitempty"`
-	Blocks        []*Block  `protobuf:"bytes,12,rep,name=blocks,proto3" json:"blocks,omitempty"`
-	Xattrs        *Xattrs   `protobuf:"bytes,13,opt,name=xattrs,proto3" json:"xattrs,omitempty"`
-	Conflict      *Lock     `protobuf:"bytes,14,opt,name=conflict,proto3" json:"conflict,omitempty"`
-	Usage         *Usage    `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
+	End      bool      `protobuf:"varint,10,opt,name=end,proto3" json:"end,omitempty"`
+	Extents  []*Extent `protobuf:"bytes,11,rep,name=extents,proto3" json:"extents,omitempty"`
+	Blocks   []*Block  `protobuf:"bytes,12,rep,name=blocks,proto3" json:"blocks,omitempty"`
+	Xattrs   *Xattrs   `protobuf:"bytes,13,opt,name=xattrs,proto3" json:"xattrs,omitempty"`
+	Conflict *Lock     `protobuf:"bytes,14,opt,name=conflict,proto3" json:"conflict,omitempty"`
+	Usage    *Usage    `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
+	// For a Sync: the inode's lost_version.
+	LostVersion   uint64 `protobuf:"varint,16,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1488,6 +1499,13 @@ func (x *Reply) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *Reply) GetLostVersion() uint64 {
+	if x != nil {
+		return x.LostVersion
+	}
+	return 0
 }
 
 // Outcome is what the master stores to answer a resent change.
@@ -2779,12 +2797,14 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\arequest\x18\x03 \x01(\v2\x0f.dfs.v1.RequestR\arequest\x12\x16\n" +
 	"\x06cancel\x18\x04 \x01(\x04R\x06cancel\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x04R\theartbeat\x12\x18\n" +
-	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\x9c\x01\n" +
+	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\xc4\x01\n" +
 	"\bToClient\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.dfs.v1.WelcomeR\awelcome\x12#\n" +
 	"\x05reply\x18\x02 \x01(\v2\r.dfs.v1.ReplyR\x05reply\x12&\n" +
 	"\x06recall\x18\x03 \x01(\v2\x0e.dfs.v1.RecallR\x06recall\x12\x18\n" +
-	"\arenewed\x18\x04 \x01(\x04R\arenewed\"\xb8\x01\n" +
+	"\arenewed\x18\x04 \x01(\x04R\arenewed\x12\x1b\n" +
+	"\x06leader\x18\x05 \x01(\tH\x00R\x06leader\x88\x01\x01B\t\n" +
+	"\a_leader\"\xb8\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
 	"\x06lapses\x18\x02 \x01(\x04R\x06lapses\x12\x12\n" +
@@ -2873,7 +2893,7 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\rrelease_block\x18\x19 \x01(\v2\x14.dfs.v1.ReleaseBlockH\x00R\freleaseBlock\x128\n" +
 	"\flocate_block\x18\x1a \x01(\v2\x13.dfs.v1.LocateBlockH\x00R\vlocateBlock\x12>\n" +
 	"\x0ereport_corrupt\x18\x1b \x01(\v2\x15.dfs.v1.ReportCorruptH\x00R\rreportCorruptB\x04\n" +
-	"\x02op\"\xc9\x03\n" +
+	"\x02op\"\xec\x03\n" +
 	"\x05Reply\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x14\n" +
 	"\x05errno\x18\x02 \x01(\rR\x05errno\x12\x16\n" +
@@ -2890,7 +2910,8 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x06blocks\x18\f \x03(\v2\r.dfs.v1.BlockR\x06blocks\x12&\n" +
 	"\x06xattrs\x18\r \x01(\v2\x0e.dfs.v1.XattrsR\x06xattrs\x12(\n" +
 	"\bconflict\x18\x0e \x01(\v2\f.dfs.v1.LockR\bconflict\x12#\n" +
-	"\x05usage\x18\x0f \x01(\v2\r.dfs.v1.UsageR\x05usage\"\x82\x01\n" +
+	"\x05usage\x18\x0f \x01(\v2\r.dfs.v1.UsageR\x05usage\x12!\n" +
+	"\flost_version\x18\x10 \x01(\x04R\vlostVersion\"\x82\x01\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x18\n" +
@@ -2991,9 +3012,7 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x04NONE\x10\x00\x12\a\n" +
 	"\x03PIN\x10\x01\x12\b\n" +
 	"\x04READ\x10\x02\x12\t\n" +
-	"\x05WRITE\x10\x032<\n" +
-	"\bSessions\x120\n" +
-	"\x06Attach\x12\x10.dfs.v1.ToMaster\x1a\x10.dfs.v1.ToClient(\x010\x01B'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
+	"\x05WRITE\x10\x03B'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
 
 var (
 	file_proto_pb_session_proto_rawDescOnce sync.Once
@@ -3111,10 +3130,8 @@ var file_proto_pb_session_proto_depIdxs = []int32{
 	46, // 49: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
 	46, // 50: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
 	11, // 51: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
-	2,  // 52: dfs.v1.Sessions.Attach:input_type -> dfs.v1.ToMaster
-	3,  // 53: dfs.v1.Sessions.Attach:output_type -> dfs.v1.ToClient
-	53, // [53:54] is the sub-list for method output_type
-	52, // [52:53] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
 	52, // [52:52] is the sub-list for extension type_name
 	52, // [52:52] is the sub-list for extension extendee
 	0,  // [0:52] is the sub-list for field type_name
@@ -3127,6 +3144,7 @@ func file_proto_pb_session_proto_init() {
 	}
 	file_proto_pb_block_proto_init()
 	file_proto_pb_inode_proto_init()
+	file_proto_pb_session_proto_msgTypes[1].OneofWrappers = []any{}
 	file_proto_pb_session_proto_msgTypes[10].OneofWrappers = []any{
 		(*Request_Lookup)(nil),
 		(*Request_Acquire)(nil),
@@ -3160,7 +3178,7 @@ func file_proto_pb_session_proto_init() {
 			NumEnums:      2,
 			NumMessages:   31,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   0,
 		},
 		GoTypes:           file_proto_pb_session_proto_goTypes,
 		DependencyIndexes: file_proto_pb_session_proto_depIdxs,

@@ -1,0 +1,112 @@
+// Package stream carries protobuf messages over a connection, each after its
+// length as a little-endian 32-bit number.
+//
+// Sessions use it instead of a gRPC stream, which passes every message through a
+// goroutine of its own on each side. Here the sender writes the socket itself.
+package stream
+
+import (
+	"bufio"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+)
+
+const (
+	maxMessage = 64 << 20
+	headerSize = 4
+	bufferSize = 64 << 10
+)
+
+// Conn may be read by one goroutine, and written by many.
+type Conn struct {
+	net.Conn
+	in *bufio.Reader
+
+	mu         sync.Mutex
+	out, spare []byte
+	flushing   bool
+}
+
+// New wraps an authenticated connection.
+func New(conn net.Conn) *Conn { return &Conn{Conn: conn, in: bufio.NewReaderSize(conn, bufferSize)} }
+
+// Receive reads the next message.
+func (c *Conn) Receive(message proto.Message) error {
+	header, err := c.in.Peek(headerSize)
+	if err != nil {
+		return err
+	}
+	size := int(binary.LittleEndian.Uint32(header))
+	if size > maxMessage {
+		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxMessage)
+	}
+	var frame []byte
+	if headerSize+size <= bufferSize {
+		frame, err = c.in.Peek(headerSize + size)
+		_, _ = c.in.Discard(len(frame)) // they are buffered, and stay so until the next read
+	} else {
+		frame = make([]byte, headerSize+size)
+		_, err = io.ReadFull(c.in, frame)
+	}
+	if err != nil {
+		return err
+	}
+	return proto.Unmarshal(frame[headerSize:], message)
+}
+
+// Ready reports whether Receive would return without waiting.
+func (c *Conn) Ready() bool {
+	if c.in.Buffered() < headerSize {
+		return false
+	}
+	header, _ := c.in.Peek(headerSize)
+	return c.in.Buffered()-headerSize >= int(binary.LittleEndian.Uint32(header))
+}
+
+// Queue adds a message to those that Flush sends. It does not block. Like Flush,
+// it reports a failure by closing the connection, which the reader then notices.
+func (c *Conn) Queue(message proto.Message) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	start := len(c.out)
+	out, err := proto.MarshalOptions{}.MarshalAppend(append(c.out, make([]byte, headerSize)...), message)
+	if err != nil {
+		_ = c.Close()
+		return
+	}
+	binary.LittleEndian.PutUint32(out[start:], uint32(len(out)-start-headerSize))
+	c.out = out
+}
+
+// Flush sends the queued messages, or leaves that to a Flush that is under way.
+func (c *Conn) Flush() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.flushing {
+		return
+	}
+	for c.flushing = true; len(c.out) > 0; {
+		batch := c.out
+		c.out, c.spare = c.spare, nil
+		c.mu.Unlock()
+		if _, err := c.Write(batch); err != nil {
+			_ = c.Close()
+		}
+		c.mu.Lock()
+		if cap(batch) <= 16*bufferSize {
+			c.spare = batch[:0]
+		}
+	}
+	c.flushing = false
+}
+
+// Send queues a message and flushes.
+func (c *Conn) Send(message proto.Message) {
+	c.Queue(message)
+	c.Flush()
+}
