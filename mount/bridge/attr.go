@@ -36,11 +36,12 @@ func splitTime(nanos int64) (sec uint64, nsec uint32) {
 func (b *Bridge) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	ctx := b.conn.Context(&in.InHeader)
 	a, err := b.fs.GetAttr(ctx, b.ino(in.NodeId))
-	if err == nil {
-		err = b.refreshPages(ctx, &a)
+	if err != nil {
+		return b.status(err)
 	}
-	if err == nil {
-		fillAttr(&out.Attr, &a)
+	fillAttr(&out.Attr, &a)
+	cacheable, err := b.refreshPages(ctx, &a, in.Pid)
+	if cacheable && err == nil {
 		out.SetTimeout(b.fs.PromiseAttr(&a))
 	}
 	return b.status(err)
@@ -76,9 +77,27 @@ func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOu
 			return b.status(err)
 		}
 	}
-	a, err := b.fs.SetAttr(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), req)
+	ctx := b.conn.Context(&in.InHeader)
+	if needsOwner(in.Valid) {
+		if err := b.checkOwner(ctx, &in.InHeader); err != nil {
+			return b.status(err)
+		}
+	}
+	a, err := b.fs.SetAttr(ctx, callerOf(&in.InHeader), req)
 	fillAttr(&out.Attr, &a)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if n := b.nodes[a.Ino]; n != nil && err == nil {
+		n.told, n.resized = summaryOf(&a), false
+	}
 	return b.status(err)
+}
+
+// needsOwner is false for a truncate and a touch, which any writer may do.
+func needsOwner(valid uint32) bool {
+	const times, now = fuse.FATTR_ATIME | fuse.FATTR_MTIME, fuse.FATTR_ATIME_NOW | fuse.FATTR_MTIME_NOW
+	return valid&(fuse.FATTR_MODE|fuse.FATTR_UID|fuse.FATTR_GID) != 0 ||
+		valid&times != 0 && valid&now != now && valid&fuse.FATTR_SIZE == 0
 }
 
 // Readlink implements fuse.RawFileSystem.

@@ -11,11 +11,12 @@ import (
 )
 
 // use returns the handle of a request, which may be about to fill pages.
-func (b *Bridge) use(fh uint64, fillsPages bool) *handle {
+func (b *Bridge) use(in *fuse.InHeader, fh uint64, fillsPages bool) *handle {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	h := b.handles[fh]
 	h.node.unsettled = time.Time{}
+	h.node.news.heardFrom(in.Pid)
 	h.node.hasPages = h.node.hasPages || fillsPages
 	return h
 }
@@ -37,7 +38,7 @@ func (b *Bridge) Read(_ <-chan struct{}, in *fuse.ReadIn, buf []byte) (fuse.Read
 	} else if in.Flags&syscall.O_DIRECT != 0 {
 		mode = vfs.Direct
 	}
-	n, err := b.use(in.Fh, paged).file.Read(b.conn.Context(&in.InHeader), buf, in.Offset, mode)
+	n, err := b.use(&in.InHeader, in.Fh, paged).file.Read(b.conn.Context(&in.InHeader), buf, in.Offset, mode)
 	if err != nil {
 		return nil, b.status(err)
 	}
@@ -51,10 +52,11 @@ func (b *Bridge) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32
 		flags = 0 // from a mapping, through any handle
 	}
 	direct := in.WriteFlags&fuse.WRITE_LOCKOWNER != 0
-	ctx, h := b.conn.Context(&in.InHeader), b.use(in.Fh, !direct)
+	ctx, h := b.conn.Context(&in.InHeader), b.use(&in.InHeader, in.Fh, !direct)
 	w, err := h.file.Write(ctx, data, in.Offset, vfs.WriteOptions{
 		Append: flags&syscall.O_APPEND != 0, ClearSetID: in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0,
 	})
+	b.noteSize(h, in.Offset+uint64(w.Count), false)
 	if direct || err != nil || w.End != in.Offset+uint64(len(data)) {
 		b.bypass(h)
 	}
@@ -78,7 +80,9 @@ func (b *Bridge) Fsync(_ <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
 
 // Fallocate implements fuse.RawFileSystem.
 func (b *Bridge) Fallocate(_ <-chan struct{}, in *fuse.FallocateIn) fuse.Status {
-	return b.status(b.handle(in.Fh).file.Fallocate(b.conn.Context(&in.InHeader), in.Offset, in.Length, in.Mode))
+	h := b.handle(in.Fh)
+	b.noteSize(h, in.Offset+in.Length, false)
+	return b.status(h.file.Fallocate(b.conn.Context(&in.InHeader), in.Offset, in.Length, in.Mode))
 }
 
 // Lseek is SEEK_DATA and SEEK_HOLE.
@@ -93,5 +97,6 @@ func (b *Bridge) CopyFileRange(_ <-chan struct{}, in *fuse.CopyFileRangeIn) (uin
 	const most = 1 << 31
 	from, to := b.handle(in.FhIn).file, b.handle(in.FhOut).file
 	n, err := to.CloneFrom(b.conn.Context(&in.InHeader), from, in.OffIn, in.OffOut, min(in.Len, most))
+	b.noteSize(b.handle(in.FhOut), in.OffOut+n, false)
 	return uint32(n), b.status(err)
 }

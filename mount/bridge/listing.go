@@ -54,7 +54,7 @@ func (b *Bridge) ReadDirPlus(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEn
 		entry := out.AddDirLookupEntry(e)
 		if entry != nil && e.Off > dots {
 			if a, ok := b.fs.Cached(dir, e.Name); ok && a.Ino == e.Ino {
-				b.fillFound(entry, dir, e.Name, &a)
+				b.fillFound(&in.InHeader, entry, dir, e.Name, &a)
 			}
 		}
 		return entry != nil

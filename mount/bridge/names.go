@@ -12,17 +12,17 @@ import (
 
 // fillEntry introduces an inode to the kernel, and leaves its attributes without
 // a timeout. It reports whether they may have one.
-func (b *Bridge) fillEntry(out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) (n *node, cacheable bool) {
+func (b *Bridge) fillEntry(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) (n *node, cacheable bool) {
 	out.NodeId = b.nodeID(a.Ino)
 	fillAttr(&out.Attr, a)
 	out.SetEntryTimeout(b.fs.PromiseName(dir, name, a.Ino))
-	return b.remember(a)
+	return b.remember(a, h.Pid)
 }
 
 // fillFound is for lookups and listings, whose replies the kernel ignores if an
 // invalidation has overtaken them.
-func (b *Bridge) fillFound(out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) {
-	if _, cacheable := b.fillEntry(out, dir, name, a); cacheable {
+func (b *Bridge) fillFound(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) {
+	if _, cacheable := b.fillEntry(h, out, dir, name, a); cacheable {
 		out.SetAttrTimeout(b.fs.PromiseAttr(a))
 	}
 }
@@ -33,7 +33,7 @@ func (b *Bridge) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *f
 	a, err := b.fs.Lookup(b.conn.Context(h), callerOf(h), dir, name)
 	switch {
 	case err == nil:
-		b.fillFound(out, dir, name, &a)
+		b.fillFound(h, out, dir, name, &a)
 	case errors.Is(err, syscall.ENOENT):
 		out.SetEntryTimeout(b.fs.PromiseName(dir, name, 0))
 		return fuse.OK
@@ -45,7 +45,7 @@ func (b *Bridge) make(h *fuse.InHeader, name string, req *pb.Create, out *fuse.E
 	req.Dir, req.Name = b.ino(h.NodeId), []byte(name)
 	a, err := b.fs.Make(b.conn.Context(h), callerOf(h), req)
 	if err == nil {
-		b.fillEntry(out, req.Dir, name, &a)
+		b.fillEntry(h, out, req.Dir, name, &a)
 	}
 	return b.status(err)
 }
@@ -70,7 +70,7 @@ func (b *Bridge) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse
 	req := &pb.Link{Ino: b.ino(in.Oldnodeid), Dir: b.ino(in.NodeId), Name: []byte(name)}
 	a, err := b.fs.Link(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), req)
 	if err == nil {
-		b.fillEntry(out, req.Dir, name, &a)
+		b.fillEntry(&in.InHeader, out, req.Dir, name, &a)
 	}
 	return b.status(err)
 }

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"context"
 	"errors"
 	"syscall"
 	"time"
@@ -10,10 +9,10 @@ import (
 )
 
 const (
-	// mappingPeriod is how soon a mapping sees what another client has committed.
-	mappingPeriod = 500 * time.Millisecond
 	// replyPatience bounds the wait for the kernel to take in a reply.
 	replyPatience = time.Second
+	// replyPoll is how often that wait looks.
+	replyPoll = 200 * time.Microsecond
 )
 
 // node is an inode that the kernel knows. The bridge's mutex guards it.
@@ -29,29 +28,26 @@ type node struct {
 	version            uint64
 	// dropping is closed when the pages are gone.
 	dropping chan struct{}
-}
 
-// pagesCurrent reports whether the kernel may read from its pages, given these attributes.
-func (n *node) pagesCurrent(a *vfs.Attr) bool {
-	if n.dropping != nil {
-		return false
-	}
-	if !n.hasPages {
-		n.version, n.bypassed = a.BytesVersion, false
-	}
-	return n.version == a.BytesVersion && !n.bypassed
+	// told is the last attributes that the kernel was given. Since then it may have
+	// resized the file by itself.
+	told    summary
+	resized bool
+	// news is a reply with another client's changes, which an invalidation would void.
+	news delivery
 }
 
 // remember counts a lookup, and reports whether the attributes may be cached.
-func (b *Bridge) remember(a *vfs.Attr) (n *node, cacheable bool) {
+func (b *Bridge) remember(a *vfs.Attr, thread uint32) (n *node, cacheable bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n = b.nodes[a.Ino]; n == nil {
-		n = new(node)
+		n = &node{told: summaryOf(a)}
 		b.nodes[a.Ino] = n
 	}
 	n.lookups++
-	return n, n.pagesCurrent(a)
+	news := n.tell(a, thread)
+	return n, n.pagesCurrent(a) && !news
 }
 
 // Forget implements fuse.RawFileSystem.
@@ -74,7 +70,7 @@ func (b *Bridge) Knows(ino uint64) bool {
 
 // InvalidateAttrs implements vfs.Kernel.
 func (b *Bridge) InvalidateAttrs(ino uint64) {
-	for began := time.Now(); time.Since(began) < replyPatience; time.Sleep(200 * time.Microsecond) {
+	for began := time.Now(); time.Since(began) < replyPatience; time.Sleep(replyPoll) {
 		b.mu.Lock()
 		n := b.nodes[ino]
 		settled := n == nil || time.Now().After(n.unsettled)
@@ -83,65 +79,6 @@ func (b *Bridge) InvalidateAttrs(ino uint64) {
 		// introduces it or the FORGET is still on its way.
 		if n == nil || settled && !errors.Is(b.conn.InvalidateAttrs(b.nodeID(ino)), syscall.ENOENT) {
 			return
-		}
-	}
-}
-
-// refreshPages returns once the kernel has no pages older than the attributes.
-// Dropping them waits for reads and writes in flight, so recalls never do it.
-func (b *Bridge) refreshPages(ctx context.Context, a *vfs.Attr) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n := b.nodes[a.Ino]
-	for n != nil && !n.pagesCurrent(a) {
-		cancelled := ctx.Done()
-		if dropping := n.dropping; dropping != nil {
-			b.mu.Unlock()
-			select {
-			case <-dropping:
-			case <-cancelled:
-			}
-			if b.mu.Lock(); ctx.Err() != nil {
-				return ctx.Err()
-			}
-			continue
-		}
-		n.dropping, n.hasPages, n.bypassed, n.version = make(chan struct{}), false, false, a.BytesVersion
-		b.mu.Unlock()
-		err := b.conn.InvalidatePages(b.nodeID(a.Ino))
-		b.mu.Lock()
-		close(n.dropping)
-		if n.dropping = nil; errors.Is(err, syscall.ENOENT) {
-			return nil
-		}
-		return err
-	}
-	return nil
-}
-
-// watchMappings drops the stale pages of open files, since a mapping reads them
-// without asking for attributes. Under a lease this costs no call.
-func (b *Bridge) watchMappings() {
-	ticker := time.NewTicker(mappingPeriod)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-b.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		paged := map[uint64]bool{}
-		b.mu.Lock()
-		for _, h := range b.handles {
-			if h.node.hasPages {
-				paged[h.file.Ino()] = true
-			}
-		}
-		b.mu.Unlock()
-		for ino := range paged {
-			if a, err := b.fs.PeekAttr(b.ctx, ino); err == nil {
-				_ = b.refreshPages(b.ctx, &a) // fails only when the mount is going
-			}
 		}
 	}
 }

@@ -3,10 +3,6 @@ package bridge
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -67,7 +63,9 @@ func (b *Bridge) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fus
 	if options.Truncate && options.ClearSetID {
 		_ = b.conn.InvalidateAttrs(in.NodeId) // the kernel does not expect the mode to change
 	}
-	b.addHandle(file, in.Flags, out)
+	if b.addHandle(file, in.Flags, out); options.Truncate {
+		b.noteSize(b.handle(out.Fh), 0, true)
+	}
 	return fuse.OK
 }
 
@@ -91,7 +89,7 @@ func (b *Bridge) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *
 	}
 	// The kernel asks for the attributes at once unless they have a timeout, but no
 	// invalidation is safe from this reply until the handle has been used.
-	if n, cacheable := b.fillEntry(&out.EntryOut, req.Dir, name, &a); cacheable {
+	if n, cacheable := b.fillEntry(&in.InHeader, &out.EntryOut, req.Dir, name, &a); cacheable {
 		b.mu.Lock()
 		n.unsettled = time.Now().Add(replyPatience)
 		b.mu.Unlock()
@@ -126,22 +124,9 @@ func (b *Bridge) openExisting(ctx context.Context, in *fuse.CreateIn, a vfs.Attr
 	return file, a, err
 }
 
-// groupsOf returns a process's supplementary groups, or none if it is out of sight.
-func groupsOf(pid uint32) (groups []uint32) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, line, _ := strings.Cut(string(status), "\nGroups:")
-	line, _, _ = strings.Cut(line, "\n")
-	for field := range strings.FieldsSeq(line) {
-		if gid, err := strconv.ParseUint(field, 10, 32); err == nil {
-			groups = append(groups, uint32(gid))
-		}
-	}
-	return groups
-}
-
 // Flush is close(2): it commits, and drops the closer's record locks.
 func (b *Bridge) Flush(_ <-chan struct{}, in *fuse.FlushIn) fuse.Status {
-	ctx, h := b.conn.Context(&in.InHeader), b.use(in.Fh, false)
+	ctx, h := b.conn.Context(&in.InHeader), b.use(&in.InHeader, in.Fh, false)
 	err := h.file.Flush(ctx)
 	if err != nil {
 		b.bypass(h) // the pages may hold bytes that were not stored

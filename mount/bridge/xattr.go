@@ -5,6 +5,7 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -45,5 +46,11 @@ func (b *Bridge) RemoveXAttr(_ <-chan struct{}, h *fuse.InHeader, name string) f
 
 func (b *Bridge) setXattr(h *fuse.InHeader, req *pb.SetXattr) fuse.Status {
 	req.Ino = b.ino(h.NodeId)
-	return b.status(b.fs.SetXattr(b.conn.Context(h), callerOf(h), req))
+	ctx := b.conn.Context(h)
+	if name := string(req.Name); name == posix.AccessACL || name == posix.DefaultACL {
+		if err := b.checkOwner(ctx, h); err != nil {
+			return b.status(err)
+		}
+	}
+	return b.status(b.fs.SetXattr(ctx, callerOf(h), req))
 }

@@ -1,0 +1,174 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"syscall"
+	"time"
+
+	"github.com/dfs/dfs/client/vfs"
+)
+
+// The kernel ignores the attributes in a reply if any invalidation came after the
+// request, and a read then goes on with the old size. So a reply that has news is
+// never preceded by an invalidation. The kernel drops the pages by itself when it
+// sees another size or mtime, and they are dropped again, for certain, before the
+// attributes next get a timeout.
+
+const (
+	// mappingPeriod is how soon a mapping sees what another client has committed.
+	mappingPeriod = 500 * time.Millisecond
+	// deliveryTime is how long a thread may take to wake up and take in a reply.
+	deliveryTime = 40 * time.Millisecond
+)
+
+// summary is the attributes that the kernel acts on.
+type summary struct {
+	size           uint64
+	mode, uid, gid uint32
+	mtime          int64
+	version        uint64
+}
+
+func summaryOf(a *vfs.Attr) summary {
+	return summary{a.Size, a.Mode, a.UID, a.GID, a.Mtime, a.BytesVersion}
+}
+
+// delivery is a reply on its way to a thread.
+type delivery struct {
+	thread uint32
+	until  time.Time
+}
+
+// heardFrom ends the delivery if this is its thread's next request.
+func (d *delivery) heardFrom(thread uint32) {
+	if d.thread == thread {
+		*d = delivery{}
+	}
+}
+
+// tell notes attributes that go to the kernel. It reports whether they are news: the
+// bytes changed behind its back, it needs this reply, and it will drop its pages.
+func (n *node) tell(a *vfs.Attr, thread uint32) (news bool) {
+	old, fresh := n.told, summaryOf(a)
+	needed := n.resized || old.size != fresh.size || old.mode != fresh.mode || old.uid != fresh.uid || old.gid != fresh.gid
+	drops := old.mtime != fresh.mtime || old.size != fresh.size && !n.resized
+	n.told, n.resized = fresh, false
+	n.news.heardFrom(thread)
+	if news = old.version != fresh.version && needed && drops; news {
+		n.news = delivery{thread, time.Now().Add(deliveryTime)}
+	}
+	return news
+}
+
+// noteSize notes that a call may have the kernel change its idea of the size.
+func (b *Bridge) noteSize(h *handle, size uint64, shrinks bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	h.node.resized = h.node.resized || size > h.node.told.size || shrinks && size < h.node.told.size
+}
+
+// pagesCurrent reports whether the kernel may read from its pages, given these attributes.
+func (n *node) pagesCurrent(a *vfs.Attr) bool {
+	if n.dropping != nil {
+		return false
+	}
+	if !n.hasPages {
+		n.version, n.bypassed = a.BytesVersion, false
+	}
+	return n.version == a.BytesVersion && !n.bypassed
+}
+
+// refreshPages sees to it that the kernel has no pages older than the attributes once
+// it has them, and reports whether they may have a timeout.
+func (b *Bridge) refreshPages(ctx context.Context, a *vfs.Attr, thread uint32) (cacheable bool, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	n := b.nodes[a.Ino]
+	if n == nil {
+		return true, nil
+	}
+	if err := b.awaitDrop(ctx, n); err != nil || n.tell(a, thread) {
+		n.pagesCurrent(a) // without pages, the next ones are of this version
+		return false, err
+	}
+	return true, b.dropStalePages(ctx, n, a)
+}
+
+// awaitDrop releases the mutex while the pages are being dropped.
+func (b *Bridge) awaitDrop(ctx context.Context, n *node) error {
+	for n.dropping != nil {
+		dropping := n.dropping
+		b.mu.Unlock()
+		select {
+		case <-dropping:
+		case <-ctx.Done():
+		}
+		if b.mu.Lock(); ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+// dropStalePages releases the mutex while it waits. Dropping pages waits for reads
+// and writes in flight, so recalls never do it.
+func (b *Bridge) dropStalePages(ctx context.Context, n *node, a *vfs.Attr) error {
+	for patience := time.Now().Add(deliveryTime); n != nil && !n.pagesCurrent(a); {
+		ctx.Done() // passes the reading on
+		switch {
+		case n.dropping != nil:
+			if err := b.awaitDrop(ctx, n); err != nil {
+				return err
+			}
+		case time.Now().Before(n.news.until) && time.Now().Before(patience):
+			b.mu.Unlock()
+			time.Sleep(replyPoll)
+			b.mu.Lock()
+		default:
+			return b.dropPages(n, a)
+		}
+	}
+	return nil
+}
+
+func (b *Bridge) dropPages(n *node, a *vfs.Attr) error {
+	n.dropping, n.hasPages, n.bypassed, n.version = make(chan struct{}), false, false, a.BytesVersion
+	b.mu.Unlock()
+	err := b.conn.InvalidatePages(b.nodeID(a.Ino))
+	b.mu.Lock()
+	close(n.dropping)
+	if n.dropping = nil; errors.Is(err, syscall.ENOENT) {
+		return nil
+	}
+	return err
+}
+
+// watchMappings drops the stale pages of open files, since a mapping reads them
+// without asking for attributes. Under a lease this costs no call.
+func (b *Bridge) watchMappings() {
+	ticker := time.NewTicker(mappingPeriod)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		paged := map[uint64]bool{}
+		b.mu.Lock()
+		for _, h := range b.handles {
+			if h.node.hasPages {
+				paged[h.file.Ino()] = true
+			}
+		}
+		b.mu.Unlock()
+		for ino := range paged {
+			if a, err := b.fs.PeekAttr(b.ctx, ino); err == nil {
+				b.mu.Lock()
+				_ = b.dropStalePages(b.ctx, b.nodes[ino], &a) // fails only when the mount is going
+				b.mu.Unlock()
+			}
+		}
+	}
+}
