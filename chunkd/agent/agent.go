@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/dfs/dfs/chunkd/store"
+	"github.com/dfs/dfs/chunkd/transfer"
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/pb"
@@ -34,6 +35,7 @@ var errLeaderSilent = status.Error(codes.DeadlineExceeded, "the master does not 
 // Transfers is the chunkd's data port.
 type Transfers interface {
 	Fetch(ctx context.Context, block *pb.Block, length uint64) error
+	Compose(ctx context.Context, id, stamp uint64, parts []transfer.Part) error
 	Verify(ctx context.Context, id uint64) error
 	Load() int
 }

@@ -20,6 +20,8 @@ type stream struct {
 	prompt chan struct{}
 	fences chan struct{}
 	report fullReport
+	// composing maps each block that is being composed to a func() that stops that.
+	composing sync.Map
 
 	finishedMu sync.Mutex
 	finished   []outcome

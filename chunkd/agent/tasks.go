@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/dfs/dfs/chunkd/store"
+	"github.com/dfs/dfs/chunkd/transfer"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -18,6 +19,8 @@ func (s *stream) run(ctx context.Context, task *pb.Task) error {
 		return s.fence(ctx, task.GetBlock())
 	case pb.Task_COPY:
 		return s.Transfers.Fetch(ctx, task.GetBlock(), task.GetLength())
+	case pb.Task_COMPOSE:
+		return s.compose(ctx, task)
 	case pb.Task_VERIFY:
 		return s.Transfers.Verify(ctx, task.GetBlock().GetId())
 	case pb.Task_DELETE:
@@ -42,10 +45,33 @@ func (s *stream) fence(ctx context.Context, block *pb.Block) error {
 	return err
 }
 
+func (s *stream) compose(ctx context.Context, task *pb.Task) error {
+	sources := map[uint64]*pb.Block{}
+	for _, block := range task.GetSources() {
+		sources[block.GetId()] = block
+	}
+	parts := make([]transfer.Part, len(task.GetParts()))
+	for i, part := range task.GetParts() {
+		parts[i] = transfer.Part{Block: sources[part.GetBlock()], Offset: part.GetOffset(), Length: part.GetLength()}
+	}
+	id := task.GetBlock().GetId()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended := make(chan struct{})
+	defer close(ended)
+	s.composing.Store(id, func() { cancel(); <-ended })
+	defer s.composing.Delete(id)
+	return s.Transfers.Compose(ctx, id, task.GetBlock().GetStamp(), parts)
+}
+
 func (s *stream) delete(ctx context.Context, blocks []uint64) (failure error) {
 	for _, id := range blocks {
 		if ctx.Err() != nil {
 			return ctx.Err()
+		}
+		// A replica that appeared after its deletion would be unknown, and kept for ever.
+		if stop, ok := s.composing.Load(id); ok {
+			stop.(func())()
 		}
 		if err := s.Store.Delete(id); err != nil {
 			failure = err

@@ -124,7 +124,8 @@ func (a *attendee) do(task *pb.Task) (*call, error) {
 // patience gives up on a task that hangs on a disk, but not on a throttled one.
 func patience(task *pb.Task) time.Duration {
 	const slowest = 256 << 10 // Bytes a second.
-	return time.Minute + time.Duration(task.GetLength()/slowest)*time.Second
+	const perPart = 10 * time.Millisecond
+	return time.Minute + time.Duration(task.GetLength()/slowest)*time.Second + time.Duration(len(task.GetParts()))*perPart
 }
 
 // claim takes a call off the pending ones. It returns nil if it is not there.

@@ -50,6 +50,26 @@ func (m *Manager) sources(b *pb.BlockRecord, host netip.Addr) []source {
 	return sources
 }
 
+// liveSources returns the replicas that a chunkd on host can copy from.
+func (m *Manager) liveSources(b *pb.BlockRecord, host netip.Addr) (live []*pb.Location) {
+	for _, s := range m.sources(b, host) {
+		if s.node.Live() {
+			live = append(live, s.node.Location())
+		}
+	}
+	return live
+}
+
+// Copies returns the replicas that are on live chunkds and believed to be whole.
+func (m *Manager) Copies(b *pb.BlockRecord) (copies []*pb.Location) {
+	for _, s := range m.sources(b, netip.Addr{}) {
+		if s.drawbacks < damaged {
+			copies = append(copies, s.node.Location())
+		}
+	}
+	return copies
+}
+
 // Locate returns a block's replicas, nearest first and silent ones last. Corrupt
 // and short ones are listed only while no whole one is live: they serve just the
 // chunks that verify, and one bad chunk must not cost every file in the block.

@@ -75,6 +75,8 @@ type Manager struct {
 	random  *rand.Rand // Guarded by the master's mutex.
 	garbage *backlog
 	mender  *mender
+	// queued is raised when a block or a file is queued for compaction.
+	queued signal
 	// reporting limits the full reports that are taken in at once.
 	reporting chan struct{}
 
@@ -91,7 +93,7 @@ func New(host Host, config Config) (*Manager, error) {
 	}
 	m := &Manager{
 		host: host, config: config, log: config.Log,
-		random: newRandom(), garbage: newBacklog(),
+		random: newRandom(), garbage: newBacklog(), queued: newSignal(),
 		reporting: make(chan struct{}, 4), attendees: map[uint64]*attendee{},
 	}
 	m.mender = newMender(m)

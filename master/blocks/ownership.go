@@ -67,6 +67,7 @@ func (m *Manager) release(tx kv.Txn, id uint64, b *pb.BlockRecord) {
 	b.Owner, b.Length = 0, min(b.Length, b.Committed)
 	m.save(tx, id, b)
 	m.noteUnused(tx, id, b)
+	m.noteWaste(tx, id, b)
 }
 
 // Reclaim seals a session's blocks at their highest committed offsets, and
@@ -115,6 +116,9 @@ func (m *Manager) Reference(tx kv.Txn, block, ino uint64, delta int64) {
 	b.Used += uint64(delta)
 	ledger.StoreMarks(tx, block, b)
 	m.noteUnused(tx, block, b)
+	if delta < 0 {
+		m.noteWaste(tx, block, b)
+	}
 }
 
 // noteUnused queues a block for the collector, which looks at it again: the same

@@ -84,12 +84,14 @@ func (m *Manager) takeResult(a *attendee, c *call) error {
 			if report.GetGone() && c.task.Kind == pb.Task_DELETE {
 				ledger.Doomed(a.node).Delete(tx, report.GetBlock())
 			}
-			if known := m.takeReport(tx, a.node, report, succeeded); !known && c.task.Kind == pb.Task_COPY {
+			if known := m.takeReport(tx, a.node, report, succeeded); !known && creates(c.task) {
 				m.doom(tx, a.node, report.GetBlock()) // It was deleted while we had it copied.
 			}
 		}
 	})
 }
+
+func creates(task *pb.Task) bool { return task.Kind == pb.Task_COPY || task.Kind == pb.Task_COMPOSE }
 
 // takePage merges a page of a full report with the node's index.
 func (m *Manager) takePage(a *attendee, c *call) error {

@@ -67,11 +67,7 @@ func (d *mender) startStep(id uint64, b *pb.BlockRecord, step repair.Step) bool 
 	block := &pb.Block{Id: id, Stamp: b.Stamp}
 	transfers := slices.Concat(step.Copy, step.Keep)
 	if len(step.Copy) > 0 {
-		for _, s := range d.sources(b, netip.Addr{}) {
-			if s.node.Live() {
-				block.Replicas = append(block.Replicas, s.node.Location())
-			}
-		}
+		block.Replicas = d.liveSources(b, netip.Addr{})
 		if len(block.Replicas) > 0 {
 			transfers = append(transfers, block.Replicas[0].Node)
 		}

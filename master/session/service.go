@@ -90,6 +90,7 @@ func (s *Service) Run() {
 	ctx := s.reign.Context()
 	s.background.Go(func() { s.blocks.Run(ctx) })
 	s.background.Go(func() { s.tidy(ctx) })
+	s.background.Go(func() { s.compact(ctx) })
 	s.watchSessions(ctx)
 	s.mu.Lock()
 	s.stopped = true

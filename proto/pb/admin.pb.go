@@ -177,6 +177,61 @@ func (NodeChange_Action) EnumDescriptor() ([]byte, []int) {
 	return file_proto_pb_admin_proto_rawDescGZIP(), []int{5, 0}
 }
 
+type Problem_Kind int32
+
+const (
+	// The metadata contradicts itself.
+	Problem_INCONSISTENT Problem_Kind = 0
+	// No live chunkd has a whole copy.
+	Problem_MISSING          Problem_Kind = 1
+	Problem_UNDER_REPLICATED Problem_Kind = 2
+	// One replica fails its checksums, or cannot be read.
+	Problem_BAD_REPLICA Problem_Kind = 3
+)
+
+// Enum value maps for Problem_Kind.
+var (
+	Problem_Kind_name = map[int32]string{
+		0: "INCONSISTENT",
+		1: "MISSING",
+		2: "UNDER_REPLICATED",
+		3: "BAD_REPLICA",
+	}
+	Problem_Kind_value = map[string]int32{
+		"INCONSISTENT":     0,
+		"MISSING":          1,
+		"UNDER_REPLICATED": 2,
+		"BAD_REPLICA":      3,
+	}
+)
+
+func (x Problem_Kind) Enum() *Problem_Kind {
+	p := new(Problem_Kind)
+	*p = x
+	return p
+}
+
+func (x Problem_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Problem_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_proto_pb_admin_proto_enumTypes[3].Descriptor()
+}
+
+func (Problem_Kind) Type() protoreflect.EnumType {
+	return &file_proto_pb_admin_proto_enumTypes[3]
+}
+
+func (x Problem_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Problem_Kind.Descriptor instead.
+func (Problem_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{12, 0}
+}
+
 type StatusRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -619,6 +674,358 @@ func (x *NodeChange) GetForce() bool {
 	return false
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_proto_pb_admin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{6}
+}
+
+type BackupChunk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupChunk) Reset() {
+	*x = BackupChunk{}
+	mi := &file_proto_pb_admin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupChunk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupChunk) ProtoMessage() {}
+
+func (x *BackupChunk) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
+func (*BackupChunk) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BackupChunk) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+type RemoveMasterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMasterRequest) Reset() {
+	*x = RemoveMasterRequest{}
+	mi := &file_proto_pb_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMasterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMasterRequest) ProtoMessage() {}
+
+func (x *RemoveMasterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMasterRequest.ProtoReflect.Descriptor instead.
+func (*RemoveMasterRequest) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RemoveMasterRequest) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+type RemoveMasterReply struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemoveMasterReply) Reset() {
+	*x = RemoveMasterReply{}
+	mi := &file_proto_pb_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemoveMasterReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemoveMasterReply) ProtoMessage() {}
+
+func (x *RemoveMasterReply) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemoveMasterReply.ProtoReflect.Descriptor instead.
+func (*RemoveMasterReply) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{9}
+}
+
+type CheckRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absolute, without symbolic links on the way.
+	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Also read every byte of every replica.
+	Deep          bool `protobuf:"varint,2,opt,name=deep,proto3" json:"deep,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckRequest) Reset() {
+	*x = CheckRequest{}
+	mi := &file_proto_pb_admin_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckRequest) ProtoMessage() {}
+
+func (x *CheckRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
+func (*CheckRequest) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *CheckRequest) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *CheckRequest) GetDeep() bool {
+	if x != nil {
+		return x.Deep
+	}
+	return false
+}
+
+// CheckReport has the counts so far, and the problems found since the last one.
+type CheckReport struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Directories   uint64                 `protobuf:"varint,1,opt,name=directories,proto3" json:"directories,omitempty"`
+	Files         uint64                 `protobuf:"varint,2,opt,name=files,proto3" json:"files,omitempty"`
+	Bytes         uint64                 `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Problems      []*Problem             `protobuf:"bytes,4,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckReport) Reset() {
+	*x = CheckReport{}
+	mi := &file_proto_pb_admin_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckReport) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckReport) ProtoMessage() {}
+
+func (x *CheckReport) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckReport.ProtoReflect.Descriptor instead.
+func (*CheckReport) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *CheckReport) GetDirectories() uint64 {
+	if x != nil {
+		return x.Directories
+	}
+	return 0
+}
+
+func (x *CheckReport) GetFiles() uint64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *CheckReport) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *CheckReport) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
+type Problem struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Problem_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=dfs.v1.Problem_Kind" json:"kind,omitempty"`
+	// Empty if no name is known.
+	Path          []byte `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Ino           uint64 `protobuf:"varint,3,opt,name=ino,proto3" json:"ino,omitempty"`
+	Detail        string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Problem) Reset() {
+	*x = Problem{}
+	mi := &file_proto_pb_admin_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Problem) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Problem) ProtoMessage() {}
+
+func (x *Problem) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_admin_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Problem.ProtoReflect.Descriptor instead.
+func (*Problem) Descriptor() ([]byte, []int) {
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Problem) GetKind() Problem_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Problem_INCONSISTENT
+}
+
+func (x *Problem) GetPath() []byte {
+	if x != nil {
+		return x.Path
+	}
+	return nil
+}
+
+func (x *Problem) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *Problem) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 var File_proto_pb_admin_proto protoreflect.FileDescriptor
 
 const file_proto_pb_admin_proto_rawDesc = "" +
@@ -676,14 +1083,41 @@ const file_proto_pb_admin_proto_rawDesc = "" +
 	"\x05DRAIN\x10\x01\x12\f\n" +
 	"\bMAINTAIN\x10\x02\x12\n" +
 	"\n" +
-	"\x06REMOVE\x10\x03*9\n" +
+	"\x06REMOVE\x10\x03\"\x0f\n" +
+	"\rBackupRequest\"!\n" +
+	"\vBackupChunk\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"/\n" +
+	"\x13RemoveMasterRequest\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\"\x13\n" +
+	"\x11RemoveMasterReply\"6\n" +
+	"\fCheckRequest\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
+	"\x04deep\x18\x02 \x01(\bR\x04deep\"\x88\x01\n" +
+	"\vCheckReport\x12 \n" +
+	"\vdirectories\x18\x01 \x01(\x04R\vdirectories\x12\x14\n" +
+	"\x05files\x18\x02 \x01(\x04R\x05files\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x04R\x05bytes\x12+\n" +
+	"\bproblems\x18\x04 \x03(\v2\x0f.dfs.v1.ProblemR\bproblems\"\xbf\x01\n" +
+	"\aProblem\x12(\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x14.dfs.v1.Problem.KindR\x04kind\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\fR\x04path\x12\x10\n" +
+	"\x03ino\x18\x03 \x01(\x04R\x03ino\x12\x16\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\"L\n" +
+	"\x04Kind\x12\x10\n" +
+	"\fINCONSISTENT\x10\x00\x12\v\n" +
+	"\aMISSING\x10\x01\x12\x14\n" +
+	"\x10UNDER_REPLICATED\x10\x02\x12\x0f\n" +
+	"\vBAD_REPLICA\x10\x03*9\n" +
 	"\bNodeMode\x12\x0e\n" +
 	"\n" +
 	"IN_SERVICE\x10\x00\x12\f\n" +
 	"\bDRAINING\x10\x01\x12\x0f\n" +
-	"\vMAINTENANCE\x10\x022?\n" +
+	"\vMAINTENANCE\x10\x022\xf5\x01\n" +
 	"\x05Admin\x126\n" +
-	"\x06Status\x12\x15.dfs.v1.StatusRequest\x1a\x15.dfs.v1.ClusterStatus2z\n" +
+	"\x06Status\x12\x15.dfs.v1.StatusRequest\x1a\x15.dfs.v1.ClusterStatus\x126\n" +
+	"\x06Backup\x12\x15.dfs.v1.BackupRequest\x1a\x13.dfs.v1.BackupChunk0\x01\x12F\n" +
+	"\fRemoveMaster\x12\x1b.dfs.v1.RemoveMasterRequest\x1a\x19.dfs.v1.RemoveMasterReply\x124\n" +
+	"\x05Check\x12\x14.dfs.v1.CheckRequest\x1a\x13.dfs.v1.CheckReport0\x012z\n" +
 	"\tNodeAdmin\x127\n" +
 	"\tListNodes\x12\x18.dfs.v1.ListNodesRequest\x1a\x10.dfs.v1.NodeList\x124\n" +
 	"\n" +
@@ -701,36 +1135,52 @@ func file_proto_pb_admin_proto_rawDescGZIP() []byte {
 	return file_proto_pb_admin_proto_rawDescData
 }
 
-var file_proto_pb_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_proto_pb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_proto_pb_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_proto_pb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_proto_pb_admin_proto_goTypes = []any{
-	(NodeMode)(0),            // 0: dfs.v1.NodeMode
-	(NodeStatus_Health)(0),   // 1: dfs.v1.NodeStatus.Health
-	(NodeChange_Action)(0),   // 2: dfs.v1.NodeChange.Action
-	(*StatusRequest)(nil),    // 3: dfs.v1.StatusRequest
-	(*ClusterStatus)(nil),    // 4: dfs.v1.ClusterStatus
-	(*NodeStatus)(nil),       // 5: dfs.v1.NodeStatus
-	(*ListNodesRequest)(nil), // 6: dfs.v1.ListNodesRequest
-	(*NodeList)(nil),         // 7: dfs.v1.NodeList
-	(*NodeChange)(nil),       // 8: dfs.v1.NodeChange
+	(NodeMode)(0),               // 0: dfs.v1.NodeMode
+	(NodeStatus_Health)(0),      // 1: dfs.v1.NodeStatus.Health
+	(NodeChange_Action)(0),      // 2: dfs.v1.NodeChange.Action
+	(Problem_Kind)(0),           // 3: dfs.v1.Problem.Kind
+	(*StatusRequest)(nil),       // 4: dfs.v1.StatusRequest
+	(*ClusterStatus)(nil),       // 5: dfs.v1.ClusterStatus
+	(*NodeStatus)(nil),          // 6: dfs.v1.NodeStatus
+	(*ListNodesRequest)(nil),    // 7: dfs.v1.ListNodesRequest
+	(*NodeList)(nil),            // 8: dfs.v1.NodeList
+	(*NodeChange)(nil),          // 9: dfs.v1.NodeChange
+	(*BackupRequest)(nil),       // 10: dfs.v1.BackupRequest
+	(*BackupChunk)(nil),         // 11: dfs.v1.BackupChunk
+	(*RemoveMasterRequest)(nil), // 12: dfs.v1.RemoveMasterRequest
+	(*RemoveMasterReply)(nil),   // 13: dfs.v1.RemoveMasterReply
+	(*CheckRequest)(nil),        // 14: dfs.v1.CheckRequest
+	(*CheckReport)(nil),         // 15: dfs.v1.CheckReport
+	(*Problem)(nil),             // 16: dfs.v1.Problem
 }
 var file_proto_pb_admin_proto_depIdxs = []int32{
-	5, // 0: dfs.v1.ClusterStatus.nodes:type_name -> dfs.v1.NodeStatus
-	1, // 1: dfs.v1.NodeStatus.health:type_name -> dfs.v1.NodeStatus.Health
-	0, // 2: dfs.v1.NodeStatus.mode:type_name -> dfs.v1.NodeMode
-	5, // 3: dfs.v1.NodeList.nodes:type_name -> dfs.v1.NodeStatus
-	2, // 4: dfs.v1.NodeChange.action:type_name -> dfs.v1.NodeChange.Action
-	3, // 5: dfs.v1.Admin.Status:input_type -> dfs.v1.StatusRequest
-	6, // 6: dfs.v1.NodeAdmin.ListNodes:input_type -> dfs.v1.ListNodesRequest
-	8, // 7: dfs.v1.NodeAdmin.ChangeNode:input_type -> dfs.v1.NodeChange
-	4, // 8: dfs.v1.Admin.Status:output_type -> dfs.v1.ClusterStatus
-	7, // 9: dfs.v1.NodeAdmin.ListNodes:output_type -> dfs.v1.NodeList
-	5, // 10: dfs.v1.NodeAdmin.ChangeNode:output_type -> dfs.v1.NodeStatus
-	8, // [8:11] is the sub-list for method output_type
-	5, // [5:8] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6,  // 0: dfs.v1.ClusterStatus.nodes:type_name -> dfs.v1.NodeStatus
+	1,  // 1: dfs.v1.NodeStatus.health:type_name -> dfs.v1.NodeStatus.Health
+	0,  // 2: dfs.v1.NodeStatus.mode:type_name -> dfs.v1.NodeMode
+	6,  // 3: dfs.v1.NodeList.nodes:type_name -> dfs.v1.NodeStatus
+	2,  // 4: dfs.v1.NodeChange.action:type_name -> dfs.v1.NodeChange.Action
+	16, // 5: dfs.v1.CheckReport.problems:type_name -> dfs.v1.Problem
+	3,  // 6: dfs.v1.Problem.kind:type_name -> dfs.v1.Problem.Kind
+	4,  // 7: dfs.v1.Admin.Status:input_type -> dfs.v1.StatusRequest
+	10, // 8: dfs.v1.Admin.Backup:input_type -> dfs.v1.BackupRequest
+	12, // 9: dfs.v1.Admin.RemoveMaster:input_type -> dfs.v1.RemoveMasterRequest
+	14, // 10: dfs.v1.Admin.Check:input_type -> dfs.v1.CheckRequest
+	7,  // 11: dfs.v1.NodeAdmin.ListNodes:input_type -> dfs.v1.ListNodesRequest
+	9,  // 12: dfs.v1.NodeAdmin.ChangeNode:input_type -> dfs.v1.NodeChange
+	5,  // 13: dfs.v1.Admin.Status:output_type -> dfs.v1.ClusterStatus
+	11, // 14: dfs.v1.Admin.Backup:output_type -> dfs.v1.BackupChunk
+	13, // 15: dfs.v1.Admin.RemoveMaster:output_type -> dfs.v1.RemoveMasterReply
+	15, // 16: dfs.v1.Admin.Check:output_type -> dfs.v1.CheckReport
+	8,  // 17: dfs.v1.NodeAdmin.ListNodes:output_type -> dfs.v1.NodeList
+	6,  // 18: dfs.v1.NodeAdmin.ChangeNode:output_type -> dfs.v1.NodeStatus
+	13, // [13:19] is the sub-list for method output_type
+	7,  // [7:13] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_admin_proto_init() }
@@ -743,8 +1193,8 @@ func file_proto_pb_admin_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_admin_proto_rawDesc), len(file_proto_pb_admin_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   6,
+			NumEnums:      4,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -33,6 +33,8 @@ const (
 	// Check every chunk of the block.
 	Task_VERIFY Task_Kind = 3
 	Task_DELETE Task_Kind = 4
+	// Make the block out of parts of others.
+	Task_COMPOSE Task_Kind = 5
 )
 
 // Enum value maps for Task_Kind.
@@ -43,13 +45,15 @@ var (
 		2: "COPY",
 		3: "VERIFY",
 		4: "DELETE",
+		5: "COMPOSE",
 	}
 	Task_Kind_value = map[string]int32{
-		"LIST":   0,
-		"FENCE":  1,
-		"COPY":   2,
-		"VERIFY": 3,
-		"DELETE": 4,
+		"LIST":    0,
+		"FENCE":   1,
+		"COPY":    2,
+		"VERIFY":  3,
+		"DELETE":  4,
+		"COMPOSE": 5,
 	}
 )
 
@@ -138,7 +142,7 @@ func (x BlockRecord_Health) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BlockRecord_Health.Descriptor instead.
 func (BlockRecord_Health) EnumDescriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{10, 0}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Registration struct {
@@ -636,7 +640,10 @@ type Task struct {
 	Block  *Block                 `protobuf:"bytes,3,opt,name=block,proto3" json:"block,omitempty"`
 	Length uint64                 `protobuf:"varint,4,opt,name=length,proto3" json:"length,omitempty"`
 	// What to delete.
-	Doomed        []uint64 `protobuf:"varint,5,rep,packed,name=doomed,proto3" json:"doomed,omitempty"`
+	Doomed []uint64 `protobuf:"varint,5,rep,packed,name=doomed,proto3" json:"doomed,omitempty"`
+	// What to compose, in order, and where the blocks of those parts are.
+	Parts         []*Part  `protobuf:"bytes,6,rep,name=parts,proto3" json:"parts,omitempty"`
+	Sources       []*Block `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -706,6 +713,81 @@ func (x *Task) GetDoomed() []uint64 {
 	return nil
 }
 
+func (x *Task) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+func (x *Task) GetSources() []*Block {
+	if x != nil {
+		return x.Sources
+	}
+	return nil
+}
+
+// Part is a range of a block.
+type Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Block         uint64                 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
+	Offset        uint64                 `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Length        uint64                 `protobuf:"varint,3,opt,name=length,proto3" json:"length,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_proto_pb_node_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_node_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Part) GetBlock() uint64 {
+	if x != nil {
+		return x.Block
+	}
+	return 0
+}
+
+func (x *Part) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Part) GetLength() uint64 {
+	if x != nil {
+		return x.Length
+	}
+	return 0
+}
+
 type TaskResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -722,7 +804,7 @@ type TaskResult struct {
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_proto_pb_node_proto_msgTypes[8]
+	mi := &file_proto_pb_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +816,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[8]
+	mi := &file_proto_pb_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +829,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{8}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskResult) GetId() uint64 {
@@ -807,7 +889,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[9]
+	mi := &file_proto_pb_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +901,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[9]
+	mi := &file_proto_pb_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +914,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{9}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeRecord) GetAddress() string {
@@ -919,16 +1001,18 @@ type BlockRecord struct {
 	Committed uint64 `protobuf:"varint,6,opt,name=committed,proto3" json:"committed,omitempty"`
 	Synced    uint64 `protobuf:"varint,7,opt,name=synced,proto3" json:"synced,omitempty"`
 	// The bytes that files use, counted once for each use.
-	Used          uint64             `protobuf:"varint,8,opt,name=used,proto3" json:"used,omitempty"`
-	Replicas      []*ReplicaRecord   `protobuf:"bytes,9,rep,name=replicas,proto3" json:"replicas,omitempty"`
-	Health        BlockRecord_Health `protobuf:"varint,10,opt,name=health,proto3,enum=dfs.v1.BlockRecord_Health" json:"health,omitempty"`
+	Used     uint64             `protobuf:"varint,8,opt,name=used,proto3" json:"used,omitempty"`
+	Replicas []*ReplicaRecord   `protobuf:"bytes,9,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	Health   BlockRecord_Health `protobuf:"varint,10,opt,name=health,proto3,enum=dfs.v1.BlockRecord_Health" json:"health,omitempty"`
+	// A clone may have given some of its bytes several users.
+	Shared        bool `protobuf:"varint,11,opt,name=shared,proto3" json:"shared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BlockRecord) Reset() {
 	*x = BlockRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[10]
+	mi := &file_proto_pb_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1024,7 @@ func (x *BlockRecord) String() string {
 func (*BlockRecord) ProtoMessage() {}
 
 func (x *BlockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[10]
+	mi := &file_proto_pb_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1037,7 @@ func (x *BlockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockRecord.ProtoReflect.Descriptor instead.
 func (*BlockRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{10}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *BlockRecord) GetStamp() uint64 {
@@ -1026,6 +1110,13 @@ func (x *BlockRecord) GetHealth() BlockRecord_Health {
 	return BlockRecord_HEALTHY
 }
 
+func (x *BlockRecord) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
 type ReplicaRecord struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Node   uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1041,7 +1132,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[11]
+	mi := &file_proto_pb_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1144,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[11]
+	mi := &file_proto_pb_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1157,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{11}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReplicaRecord) GetNode() uint64 {
@@ -1114,7 +1205,7 @@ type BlockTotals struct {
 
 func (x *BlockTotals) Reset() {
 	*x = BlockTotals{}
-	mi := &file_proto_pb_node_proto_msgTypes[12]
+	mi := &file_proto_pb_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1217,7 @@ func (x *BlockTotals) String() string {
 func (*BlockTotals) ProtoMessage() {}
 
 func (x *BlockTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[12]
+	mi := &file_proto_pb_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1230,7 @@ func (x *BlockTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockTotals.ProtoReflect.Descriptor instead.
 func (*BlockTotals) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{12}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BlockTotals) GetByHealth() []uint64 {
@@ -1188,13 +1279,15 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x06synced\x18\x03 \x01(\x04R\x06synced\x12\x16\n" +
 	"\x06closed\x18\x04 \x01(\bR\x06closed\x12\x18\n" +
 	"\acorrupt\x18\x05 \x01(\bR\acorrupt\x12\x12\n" +
-	"\x04gone\x18\x06 \x01(\bR\x04gone\"\xd1\x01\n" +
+	"\x04gone\x18\x06 \x01(\bR\x04gone\"\xab\x02\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12%\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x11.dfs.v1.Task.KindR\x04kind\x12#\n" +
 	"\x05block\x18\x03 \x01(\v2\r.dfs.v1.BlockR\x05block\x12\x16\n" +
 	"\x06length\x18\x04 \x01(\x04R\x06length\x12\x16\n" +
-	"\x06doomed\x18\x05 \x03(\x04R\x06doomed\"=\n" +
+	"\x06doomed\x18\x05 \x03(\x04R\x06doomed\x12\"\n" +
+	"\x05parts\x18\x06 \x03(\v2\f.dfs.v1.PartR\x05parts\x12'\n" +
+	"\asources\x18\a \x03(\v2\r.dfs.v1.BlockR\asources\"J\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04LIST\x10\x00\x12\t\n" +
 	"\x05FENCE\x10\x01\x12\b\n" +
@@ -1202,7 +1295,12 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\n" +
 	"\x06VERIFY\x10\x03\x12\n" +
 	"\n" +
-	"\x06DELETE\x10\x04\"\x8f\x01\n" +
+	"\x06DELETE\x10\x04\x12\v\n" +
+	"\aCOMPOSE\x10\x05\"L\n" +
+	"\x04Part\x12\x14\n" +
+	"\x05block\x18\x01 \x01(\x04R\x05block\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x16\n" +
+	"\x06length\x18\x03 \x01(\x04R\x06length\"\x8f\x01\n" +
 	"\n" +
 	"TaskResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
@@ -1222,7 +1320,7 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\aremoved\x18\b \x01(\bR\aremoved\x12\x14\n" +
 	"\x05ahead\x18\t \x01(\bR\x05ahead\x12'\n" +
 	"\x05stats\x18\n" +
-	" \x01(\v2\x11.dfs.v1.NodeStatsR\x05stats\"\xa0\x03\n" +
+	" \x01(\v2\x11.dfs.v1.NodeStatsR\x05stats\"\xb8\x03\n" +
 	"\vBlockRecord\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x04R\x05stamp\x12 \n" +
 	"\vreplication\x18\x02 \x01(\rR\vreplication\x12\x14\n" +
@@ -1234,7 +1332,8 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x04used\x18\b \x01(\x04R\x04used\x121\n" +
 	"\breplicas\x18\t \x03(\v2\x15.dfs.v1.ReplicaRecordR\breplicas\x122\n" +
 	"\x06health\x18\n" +
-	" \x01(\x0e2\x1a.dfs.v1.BlockRecord.HealthR\x06health\"b\n" +
+	" \x01(\x0e2\x1a.dfs.v1.BlockRecord.HealthR\x06health\x12\x16\n" +
+	"\x06shared\x18\v \x01(\bR\x06shared\"b\n" +
 	"\x06Health\x12\v\n" +
 	"\aHEALTHY\x10\x00\x12\v\n" +
 	"\aMISSING\x10\x01\x12\r\n" +
@@ -1268,7 +1367,7 @@ func file_proto_pb_node_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_pb_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_proto_pb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_proto_pb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_proto_pb_node_proto_goTypes = []any{
 	(Task_Kind)(0),          // 0: dfs.v1.Task.Kind
 	(BlockRecord_Health)(0), // 1: dfs.v1.BlockRecord.Health
@@ -1280,13 +1379,14 @@ var file_proto_pb_node_proto_goTypes = []any{
 	(*ToNode)(nil),          // 7: dfs.v1.ToNode
 	(*ReplicaReport)(nil),   // 8: dfs.v1.ReplicaReport
 	(*Task)(nil),            // 9: dfs.v1.Task
-	(*TaskResult)(nil),      // 10: dfs.v1.TaskResult
-	(*NodeRecord)(nil),      // 11: dfs.v1.NodeRecord
-	(*BlockRecord)(nil),     // 12: dfs.v1.BlockRecord
-	(*ReplicaRecord)(nil),   // 13: dfs.v1.ReplicaRecord
-	(*BlockTotals)(nil),     // 14: dfs.v1.BlockTotals
-	(*Block)(nil),           // 15: dfs.v1.Block
-	(NodeMode)(0),           // 16: dfs.v1.NodeMode
+	(*Part)(nil),            // 10: dfs.v1.Part
+	(*TaskResult)(nil),      // 11: dfs.v1.TaskResult
+	(*NodeRecord)(nil),      // 12: dfs.v1.NodeRecord
+	(*BlockRecord)(nil),     // 13: dfs.v1.BlockRecord
+	(*ReplicaRecord)(nil),   // 14: dfs.v1.ReplicaRecord
+	(*BlockTotals)(nil),     // 15: dfs.v1.BlockTotals
+	(*Block)(nil),           // 16: dfs.v1.Block
+	(NodeMode)(0),           // 17: dfs.v1.NodeMode
 }
 var file_proto_pb_node_proto_depIdxs = []int32{
 	3,  // 0: dfs.v1.Registration.disks:type_name -> dfs.v1.Disk
@@ -1294,25 +1394,27 @@ var file_proto_pb_node_proto_depIdxs = []int32{
 	2,  // 2: dfs.v1.FromNode.registration:type_name -> dfs.v1.Registration
 	5,  // 3: dfs.v1.FromNode.stats:type_name -> dfs.v1.NodeStats
 	8,  // 4: dfs.v1.FromNode.changes:type_name -> dfs.v1.ReplicaReport
-	10, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
+	11, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
 	9,  // 6: dfs.v1.ToNode.task:type_name -> dfs.v1.Task
 	0,  // 7: dfs.v1.Task.kind:type_name -> dfs.v1.Task.Kind
-	15, // 8: dfs.v1.Task.block:type_name -> dfs.v1.Block
-	8,  // 9: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
-	3,  // 10: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
-	16, // 11: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
-	5,  // 12: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
-	13, // 13: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
-	1,  // 14: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
-	2,  // 15: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
-	6,  // 16: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
-	4,  // 17: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
-	7,  // 18: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
-	17, // [17:19] is the sub-list for method output_type
-	15, // [15:17] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	16, // 8: dfs.v1.Task.block:type_name -> dfs.v1.Block
+	10, // 9: dfs.v1.Task.parts:type_name -> dfs.v1.Part
+	16, // 10: dfs.v1.Task.sources:type_name -> dfs.v1.Block
+	8,  // 11: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
+	3,  // 12: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
+	17, // 13: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
+	5,  // 14: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
+	14, // 15: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
+	1,  // 16: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
+	2,  // 17: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
+	6,  // 18: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
+	4,  // 19: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
+	7,  // 20: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
+	19, // [19:21] is the sub-list for method output_type
+	17, // [17:19] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_node_proto_init() }
@@ -1328,7 +1430,7 @@ func file_proto_pb_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_node_proto_rawDesc), len(file_proto_pb_node_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -18,6 +18,15 @@ func Load(tx kv.Txn, id uint64) *pb.BlockRecord {
 	return record
 }
 
+// IDs returns the first limit blocks that are not below from.
+func IDs(tx kv.Txn, from uint64, limit int) (ids []uint64) {
+	tx.Scan(blocks.Key(), blocks.Key(from), func(key, _ []byte) bool {
+		ids = append(ids, kv.Number(key, 0))
+		return len(ids) < limit
+	})
+	return ids
+}
+
 // StoreMarks stores a record whose owner, health and replicas have not changed,
 // so that no index is touched.
 func StoreMarks(tx kv.Txn, id uint64, record *pb.BlockRecord) { kv.Store(tx, blocks.Key(id), record) }

@@ -21,6 +21,8 @@ const (
 	replicas kv.Space = 'R' // node, block: Summary
 	sweeps   kv.Space = 'S' // node: the block to go on from
 	totals   kv.Space = 'T' // BlockTotals
+	untidy   kv.Space = 'U' // inode: Stamp
+	wasteful kv.Space = 'W' // block: Stamp
 )
 
 // Index is an ordered set of ids in the store, each with a number.
