@@ -62,6 +62,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
+		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
 		newStatusCommand(), newNodeCommand(), newBenchCommand())
 	return root
 }

@@ -42,6 +42,7 @@ func newMasterCommand() *cobra.Command {
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
 	cobra.CheckErr(cmd.MarkFlagRequired("listen"))
 	cmd.MarkFlagsMutuallyExclusive("peers", "join")
+	cmd.AddCommand(newMasterRemoveCommand())
 	return cmd
 }
 
