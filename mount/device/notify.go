@@ -14,6 +14,13 @@ func (c *Conn) InvalidateAttrs(node uint64) error { return c.invalidate(node, -1
 func (c *Conn) InvalidatePages(node uint64) error { return c.invalidate(node, 0) }
 
 func (c *Conn) invalidate(node uint64, offset int64) error {
+	return c.notify(func() error {
+		header := fuse.OutHeader{Status: -int32(fuse.NOTIFY_INVAL_INODE)}
+		return send(c.fd, &header, bytesOf(&fuse.NotifyInvalInodeOut{Ino: node, Off: offset}))
+	})
+}
+
+func (c *Conn) notify(write func() error) error {
 	// The lock is only ever taken for writing by Close, and we must not wait for that.
 	if !c.fdMu.TryRLock() {
 		return unix.ENOENT
@@ -22,8 +29,7 @@ func (c *Conn) invalidate(node uint64, offset int64) error {
 	if c.closed {
 		return unix.ENOENT
 	}
-	header := fuse.OutHeader{Status: -int32(fuse.NOTIFY_INVAL_INODE)}
-	err := send(c.fd, &header, bytesOf(&fuse.NotifyInvalInodeOut{Ino: node, Off: offset}))
+	err := write()
 	if err == unix.ENODEV {
 		return unix.ENOENT
 	}

@@ -60,7 +60,13 @@ func send(fd int, header *fuse.OutHeader, body []byte) error {
 	parts := [2]unix.Iovec{{Base: &bytesOf(header)[0]}, {Base: unsafe.SliceData(body)}}
 	parts[0].SetLen(int(unsafe.Sizeof(*header)))
 	parts[1].SetLen(len(body))
-	if _, _, errno := unix.Syscall(unix.SYS_WRITEV, uintptr(fd), uintptr(unsafe.Pointer(&parts)), uintptr(len(parts))); errno != 0 {
+	var errno unix.Errno
+	if header.Unique == 0 {
+		_, _, errno = unix.Syscall(unix.SYS_WRITEV, uintptr(fd), uintptr(unsafe.Pointer(&parts)), uintptr(len(parts)))
+	} else { // unlike a notification, a reply never blocks
+		_, _, errno = unix.RawSyscall(unix.SYS_WRITEV, uintptr(fd), uintptr(unsafe.Pointer(&parts)), uintptr(len(parts)))
+	}
+	if errno != 0 {
 		return errno
 	}
 	return nil
