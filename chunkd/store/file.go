@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/internal/buffer"
+	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/proto/packet"
 )
 
@@ -39,7 +40,9 @@ func (f *File) OS() *os.File { return f.file }
 // ReadAt implements io.ReaderAt.
 func (f *File) ReadAt(records []byte, offset int64) (n int, err error) {
 	err = f.disk.do(OpRead, func() error {
-		n, err = f.file.ReadAt(records, offset)
+		cached := quick.ReadCached(f.file, records, offset)
+		n, err = f.file.ReadAt(records[cached:], offset+int64(cached))
+		n += cached
 		return err
 	})
 	return n, err

@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/dfs/dfs/internal/quick"
 )
 
 const (
@@ -56,7 +58,7 @@ func staysOnHost(ours, theirs path) bool {
 }
 
 // Dial connects to a member of the cluster. A connection that stays on this
-// host goes on in the clear, and is returned as the bare *net.TCPConn.
+// host goes on in the clear, and is returned as a *quick.Conn.
 func (k *Key) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	raw, err := dialer.DialContext(ctx, "tcp", addr)
 	if err != nil {
@@ -74,7 +76,7 @@ func handshake(ctx context.Context, raw net.Conn, greet func(net.Conn) (net.Conn
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
-	conn, err := greet(raw)
+	conn, err := greet(quick.Wrap(raw))
 	if !stop() {
 		err = ctx.Err()
 	}

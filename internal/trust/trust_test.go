@@ -14,6 +14,8 @@ import (
 	"go.uber.org/goleak"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/dfs/dfs/internal/quick"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -58,7 +60,7 @@ func TestLoopbackGoesOnInTheClear(t *testing.T) {
 	key := NewKey()
 	for range 20 {
 		addr, _ := greeter(t, key)
-		require.IsType(t, &net.TCPConn{}, converse(t, key, addr))
+		require.IsType(t, &quick.Conn{}, converse(t, key, addr))
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"sync"
 
 	"go.etcd.io/raft/v3/raftpb"
+
+	"github.com/dfs/dfs/internal/quick"
 )
 
 // ErrDamaged means that synced records are unreadable or gone.
@@ -191,7 +193,7 @@ func (l *Log) Append(state State, entries []*raftpb.Entry) error {
 func (l *Log) write(record []byte) error {
 	s, offset := l.active(), l.written.offset()
 	sealRecord(record, s.salt, offset, l.synced)
-	n, err := s.file.WriteAt(record, int64(offset))
+	n, err := quick.WriteAt(s.file, record, int64(offset))
 	l.written += position(n)
 	return err
 }

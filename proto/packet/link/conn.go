@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/internal/buffer"
+	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/proto/packet"
 )
 
@@ -199,7 +200,7 @@ func (c *Conn) renewWriteDeadline() {
 
 // Clear reports whether the connection is unencrypted, which SendFile needs.
 func (c *Conn) Clear() bool {
-	_, ok := c.socket.(*net.TCPConn)
+	_, ok := c.socket.(*quick.Conn)
 	return ok
 }
 
@@ -210,7 +211,7 @@ func (c *Conn) SendFile(file *os.File, offset, size int64) (int64, error) {
 	if err := c.Flush(); err != nil {
 		return 0, err
 	}
-	raw, err := c.socket.(*net.TCPConn).SyscallConn()
+	raw, err := c.socket.(*quick.Conn).SyscallConn()
 	if err != nil {
 		return 0, err
 	}

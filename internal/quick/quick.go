@@ -1,0 +1,108 @@
+// Package quick makes system calls that do not wait, without telling Go's scheduler.
+//
+// An ordinary system call in a process that was idle wakes the runtime's monitor
+// thread, which then naps in steps of 20 µs. In a daemon that sleeps between small
+// requests, that costs more than the requests do.
+package quick
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Conn is a TCP connection whose Read and Write wait only in the network poller.
+type Conn struct {
+	*net.TCPConn
+	raw     syscall.RawConn
+	in, out transfer
+}
+
+// transfer is the state of one direction, kept here so that a call allocates nothing.
+type transfer struct {
+	sync.Mutex
+	step  func(fd uintptr) (done bool)
+	rest  []byte
+	count int
+	errno syscall.Errno
+}
+
+// Wrap returns a *Conn for a TCP connection, and any other as it is.
+func Wrap(conn net.Conn) net.Conn {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
+		return conn
+	}
+	raw, _ := tcp.SyscallConn() // fails only for a nil connection
+	c := &Conn{TCPConn: tcp, raw: raw}
+	c.in.step = func(fd uintptr) bool { return c.in.call(unix.SYS_READ, fd) != unix.EAGAIN }
+	c.out.step = func(fd uintptr) bool {
+		for len(c.out.rest) > 0 && c.out.call(unix.SYS_WRITE, fd) == 0 {
+		}
+		return c.out.errno != unix.EAGAIN
+	}
+	return c
+}
+
+func (t *transfer) call(trap, fd uintptr) syscall.Errno {
+	var n uintptr
+	for t.errno = unix.EINTR; t.errno == unix.EINTR; {
+		n, _, t.errno = unix.RawSyscall(trap, fd, uintptr(unsafe.Pointer(&t.rest[0])), uintptr(len(t.rest)))
+	}
+	if t.errno == 0 {
+		t.rest, t.count = t.rest[n:], t.count+int(n)
+	}
+	return t.errno
+}
+
+func (t *transfer) run(op string, wait func(func(uintptr) bool) error, b []byte) (int, error) {
+	if len(b) == 0 {
+		return 0, nil
+	}
+	t.Lock()
+	defer t.Unlock()
+	t.rest, t.count = b, 0
+	err := wait(t.step)
+	if t.rest = nil; err == nil && t.errno != 0 {
+		err = os.NewSyscallError(op, t.errno)
+	}
+	return t.count, err
+}
+
+func (c *Conn) Read(b []byte) (int, error) {
+	n, err := c.in.run("read", c.raw.Read, b)
+	if n == 0 && err == nil && len(b) > 0 {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (c *Conn) Write(b []byte) (int, error) { return c.out.run("write", c.raw.Write, b) }
+
+// ReadCached reads what the page cache has at once, and returns the count. The
+// caller reads the rest in the ordinary way, which also reports any error.
+func ReadCached(f *os.File, b []byte, offset int64) int {
+	part := unix.Iovec{Base: unsafe.SliceData(b)}
+	part.SetLen(len(b))
+	n, _, errno := unix.RawSyscall6(unix.SYS_PREADV2, f.Fd(), uintptr(unsafe.Pointer(&part)), 1, uintptr(offset), 0, unix.RWF_NOWAIT)
+	if errno != 0 {
+		return 0
+	}
+	return int(n)
+}
+
+// WriteAt is for a file whose pages are cached and whose space is allocated. Should
+// the disk hold it up all the same, the next garbage collection waits too.
+func WriteAt(f *os.File, b []byte, offset int64) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_PWRITE64, f.Fd(), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), uintptr(offset), 0, 0)
+	if errno != 0 {
+		n = 0
+	}
+	rest, err := f.WriteAt(b[n:], offset+int64(n))
+	return int(n) + rest, err
+}
