@@ -40,7 +40,7 @@ func (b *Bridge) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOu
 		return b.status(err)
 	}
 	fillAttr(&out.Attr, &a)
-	cacheable, err := b.refreshPages(ctx, &a, in.Pid)
+	cacheable, err := b.refreshPages(ctx, &a, in)
 	if cacheable && err == nil {
 		out.SetTimeout(b.fs.PromiseAttr(&a))
 	}

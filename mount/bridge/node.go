@@ -33,6 +33,10 @@ type node struct {
 	// resized the file by itself.
 	told    summary
 	resized bool
+	// grew is when another client last made the file longer, and shared is when
+	// attributes last went to another thread than the time before.
+	grew, shared time.Time
+	toldThread   uint32
 	// news is a reply with another client's changes, which an invalidation would void.
 	news delivery
 }
@@ -42,7 +46,7 @@ func (b *Bridge) remember(a *vfs.Attr, thread uint32) (n *node, cacheable bool) 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n = b.nodes[a.Ino]; n == nil {
-		n = &node{told: summaryOf(a)}
+		n = &node{told: summaryOf(a), toldThread: thread}
 		b.nodes[a.Ino] = n
 	}
 	n.lookups++

@@ -1,10 +1,13 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
 	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"github.com/dfs/dfs/client/vfs"
 )
@@ -54,11 +57,23 @@ func (n *node) tell(a *vfs.Attr, thread uint32) (news bool) {
 	needed := n.resized || old.size != fresh.size || old.mode != fresh.mode || old.uid != fresh.uid || old.gid != fresh.gid
 	drops := old.mtime != fresh.mtime || old.size != fresh.size && !n.resized
 	n.told, n.resized = fresh, false
+	if old.version != fresh.version && old.size < fresh.size {
+		n.grew = time.Now()
+	}
+	if thread != n.toldThread {
+		n.toldThread, n.shared = thread, time.Now()
+	}
 	n.news.heardFrom(thread)
 	if news = old.version != fresh.version && needed && drops; news {
 		n.news = delivery{thread, time.Now().Add(deliveryTime)}
 	}
 	return news
+}
+
+// sizeInDoubt reports whether the file has grown while several threads ask about it.
+// The kernel also ignores a reply if it has taken in another since the request.
+func (n *node) sizeInDoubt() bool {
+	return time.Since(n.grew) < replyPatience && time.Since(n.shared) < replyPatience
 }
 
 // noteSize notes that a call may have the kernel change its idea of the size.
@@ -81,16 +96,29 @@ func (n *node) pagesCurrent(a *vfs.Attr) bool {
 
 // refreshPages sees to it that the kernel has no pages older than the attributes once
 // it has them, and reports whether they may have a timeout.
-func (b *Bridge) refreshPages(ctx context.Context, a *vfs.Attr, thread uint32) (cacheable bool, err error) {
+func (b *Bridge) refreshPages(ctx context.Context, a *vfs.Attr, in *fuse.GetAttrIn) (cacheable bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n := b.nodes[a.Ino]
 	if n == nil {
 		return true, nil
 	}
-	if err := b.awaitDrop(ctx, n); err != nil || n.tell(a, thread) {
-		n.pagesCurrent(a) // without pages, the next ones are of this version
+	if err := b.awaitDrop(ctx, n); err != nil {
 		return false, err
+	}
+	news := n.tell(a, in.Pid)
+	// Only reads and seeks name a handle, and they go by the kernel's size.
+	if in.Flags()&fuse.FUSE_GETATTR_FH != 0 && n.sizeInDoubt() && a.Size > 0 {
+		ctx.Done() // passes the reading on
+		b.mu.Unlock()
+		err := b.conn.Grow(in.NodeId, a.Size)
+		b.mu.Lock()
+		n.news = delivery{}
+		return false, cmp.Or(err, b.dropStalePages(ctx, n, a))
+	}
+	if news {
+		n.pagesCurrent(a) // without pages, the next ones are of this version
+		return false, nil
 	}
 	return true, b.dropStalePages(ctx, n, a)
 }
