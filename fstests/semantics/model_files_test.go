@@ -195,6 +195,7 @@ func (c *call) fallocate(f *openFile) {
 func (c *call) copyRange(to *openFile) {
 	from := pick(c, slices.DeleteFunc(slices.Clone(c.files), func(f *openFile) bool { return f.mount != to.mount })...)
 	fromOffset, toOffset, length := c.offset(), c.offset(), c.length()
+	c.fstat(from) // The kernel ends the copy at the size that it last heard, without asking FUSE.
 	c.both(fmt.Sprint("copy ", from.name, " ", to.name, " ", fromOffset, toOffset, length), func(s side) (any, error) {
 		return unix.CopyFileRange(s.fd(from), new(fromOffset), s.fd(to), new(toOffset), length, 0)
 	})
