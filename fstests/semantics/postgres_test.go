@@ -29,5 +29,5 @@ func TestPostgreSQL(t *testing.T) {
 		pg_amcheck --install-missing --heapallindexed
 		as pg_ctl -w -D $B/db stop
 		pg_checksums $A/db
-		[[ -z $(grep -E 'ERROR|PANIC' server.log) ]]`, pair.Mkdir("postgres"))
+		if grep -E 'ERROR|PANIC' server.log; then false; fi`, pair.Mkdir("postgres"))
 }
