@@ -5,7 +5,7 @@ MOUNTPOINT ?= .run/mnt
 LINT_VERSION := v2.15.0
 SOAK_ROUNDS ?= 20
 
-.PHONY: build run test race lint generate soak install uninstall clean help
+.PHONY: build run test race lint generate soak bench bench-scale install uninstall clean help
 
 build: ## Write bin/dfs and its links.
 	CGO_ENABLED=0 go build -trimpath -o bin/dfs ./tools/dfs
@@ -32,6 +32,12 @@ generate: ## Regenerate proto/pb. Needs protoc.
 soak: ## Run the end-to-end tests SOAK_ROUNDS times, in random order.
 	go test -timeout 0 -count $(SOAK_ROUNDS) -shuffle on -failfast ./fstests/...
 
+bench: build ## As root, compare with the installed peers. BENCH_ARGS='--rounds 1 -- --jobs 8'
+	go run ./fstests/bench $(BENCH_ARGS)
+
+bench-scale: ## As root, measure large clusters. SCALE_ARGS='-bench Files -files 1000000'
+	go test ./fstests/scale -timeout 0 -run '^$$' -benchtime 1x -bench . $(SCALE_ARGS)
+
 install: build ## Install under DESTDIR and PREFIX.
 	install -D -m 755 bin/dfs "$(DESTDIR)$(PREFIX)/bin/dfs"
 	ln -sf dfs "$(DESTDIR)$(PREFIX)/bin/dfs-mount"
@@ -45,4 +51,4 @@ clean: ## Remove what build wrote.
 	rm -rf bin
 
 help: ## List the targets.
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 11
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13

@@ -95,7 +95,8 @@ func (c Config) Notes() []string {
 }
 
 // Run works in a new subdirectory, which it removes also when ctx ends. It passes
-// on each result as soon as it has it, and stops at the first failure.
+// on each result as soon as it has it. A failure ends only the workloads that need
+// the failed one's files.
 func Run(ctx context.Context, config Config, report func(Result)) (err error) {
 	if err := config.Check(); err != nil {
 		return err
@@ -112,21 +113,22 @@ func Run(ctx context.Context, config Config, report func(Result)) (err error) {
 	if err != nil {
 		return err
 	}
+	finished := map[string]bool{}
 	for _, w := range workloads {
-		if !config.needs(w) {
+		if !config.needs(w) || w.after != "" && !finished[w.after] {
 			continue
 		}
-		result, err := measure(ctx, w, jobs, config)
-		if ctx.Err() != nil {
-			return errors.New("interrupted")
-		} else if err != nil {
-			return fmt.Errorf("%s: %w", w.name, err)
-		}
-		if config.wants(w) {
+		result, failure := measure(ctx, w, jobs, config)
+		switch finished[w.name] = failure == nil; {
+		case ctx.Err() != nil:
+			return errors.Join(err, errors.New("interrupted"))
+		case failure != nil:
+			err = errors.Join(err, fmt.Errorf("%s: %w", w.name, failure))
+		case config.wants(w):
 			report(result)
 		}
 	}
-	return nil
+	return err
 }
 
 func (c Config) wants(w workload) bool {

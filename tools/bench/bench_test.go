@@ -66,10 +66,13 @@ func (f rottenFile) ReadAt(p []byte, offset int64) (int, error) {
 }
 
 func TestWrongBytesAreCaught(t *testing.T) {
-	for _, name := range []string{"read-big", "rand-read", "read-rewritten", "read-tree"} {
-		_, err := runSmall(t.Context(), t, func(c *Config) { c.Only, c.Second = []string{name}, rotten{c.First} })
-		require.ErrorContains(t, err, "wrong bytes", name)
+	readers := []string{"read-big", "rand-read", "read-rewritten", "read-tree"}
+	names, err := runSmall(t.Context(), t, func(c *Config) { c.Only, c.Second = append(readers, "rm-tree"), rotten{c.First} })
+	require.Error(t, err)
+	for _, name := range readers {
+		require.Regexp(t, name+": .* has wrong bytes", err.Error())
 	}
+	require.Equal(t, []string{"rm-tree"}, names)
 }
 
 func TestInterruptionCleansUp(t *testing.T) {

@@ -1,0 +1,81 @@
+package scale_test
+
+import (
+	"flag"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/dfs/dfs/fstests/cluster"
+)
+
+var (
+	roundTrip  = flag.Duration("round-trip", time.Millisecond, "delay between hosts")
+	delaySize  = flag.Int("delay-mib", 512, "MiB to stream between hosts")
+	delayFiles = flag.Int("delay-files", 1000, "small files to write between hosts")
+)
+
+// BenchmarkDelay has three servers and a client on hosts of their own, and runs the
+// same work over the same path with and without a delay.
+func BenchmarkDelay(b *testing.B) {
+	for _, masters := range []int{1, 3} {
+		b.Run(fmt.Sprint("masters=", masters), func(b *testing.B) { measureDelay(b, masters) })
+	}
+}
+
+func measureDelay(b *testing.B, masters int) {
+	n, c := newNetwork(b, copies+1), newCluster(b, masters)
+	startOnHosts(b, c, n.hosts)
+	clientHost := n.hosts[copies]
+	clientHost.run(b, func() {
+		c.Await("all chunkds are live", func() bool {
+			return strings.Contains(c.Dfs("status", "--json").Stdout, fmt.Sprint(`"live_chunkds": `, copies))
+		})
+		first, second := c.Mount(), c.Mount()
+		args := []string{
+			"--settle", "--only=write-big,read-big,append-fsync,create-empty,write-tree,stat-tree,read-tree,rm-tree",
+			fmt.Sprintf("--size=%dMiB", *delaySize), fmt.Sprint("--files=", *delayFiles), fmt.Sprint("--time=", *duration/3),
+		}
+		b.ReportMetric(milliseconds(ping(b, n.hosts[0])), "undelayed-round-trip-ms")
+		undelayed := runBench(b, c, first, second, args...)
+		n.delay.Store(int64(*roundTrip / 2))
+		b.ReportMetric(milliseconds(ping(b, n.hosts[0])), "round-trip-ms")
+		for i, r := range runBench(b, c, first, second, args...) {
+			b.ReportMetric(r.Rate, r.Workload+"-"+r.Unit)
+			b.ReportMetric(100*r.Rate/undelayed[i].Rate, r.Workload+"-%-of-undelayed")
+		}
+	})
+}
+
+// startOnHosts moves the nth master and the nth chunkd to the nth host.
+func startOnHosts(b *testing.B, c *cluster.Cluster, hosts []*host) {
+	for i, p := range c.Masters {
+		p.Addr = hosts[i].addr + ":7400"
+	}
+	for i, p := range c.Masters {
+		p.Args = []string{"master", "--dir", p.DataDir, "--listen", p.Addr, "--peers", c.MasterList()}
+		hosts[i].run(b, p.Start)
+	}
+	for i, p := range c.Chunkds {
+		p.Addr = hosts[i].addr + ":7401"
+		p.Args = []string{"chunkd", "--dir", p.DataDir, "--listen", p.Addr}
+		hosts[i].run(b, p.Start)
+	}
+}
+
+// ping returns the median time in which a host refuses a connection.
+func ping(b *testing.B, to *host) time.Duration {
+	times := make([]time.Duration, 51)
+	for i := range times {
+		var err error
+		times[i] = timed(func() { _, err = net.DialTimeout("tcp", to.addr+":1", cluster.Patience) })
+		require.ErrorContains(b, err, "refused")
+	}
+	slices.Sort(times)
+	return times[len(times)/2]
+}
