@@ -134,12 +134,15 @@ func (m *Manager) locateAll(records map[uint64]*pb.BlockRecord, host netip.Addr)
 	return located
 }
 
+// headroom is left to writers by a rewrite that may free nothing for a while.
+func headroom(n nodes.Node) uint64 { return min(n.Total/10, 1<<30) }
+
 // composers picks the nodes for a composed block, or none. Unlike a writer it can
 // wait, so it takes no fewer copies than the cluster has nodes for.
 func (m *Manager) composers(c Composition, length uint64) []placement.Node {
 	all := m.table.All()
 	usable := pick(all, func(n nodes.Node) bool {
-		return n.Connected && n.Live() && n.InService() && !n.Record.GetAhead() && (c.Frees || !n.Full() && n.Free >= length)
+		return n.Connected && n.Live() && n.InService() && !n.Record.GetAhead() && (c.Frees || n.Free >= length+headroom(n))
 	})
 	serving := pick(all, func(n nodes.Node) bool { return n.InService() && !n.Lost() })
 	want := int(c.Replication)

@@ -17,7 +17,7 @@ import (
 const (
 	// A block that keeps losing bytes waits for this many quiet times at most. What
 	// is left of it has not changed.
-	maxDeferral = 3
+	maxDeferral = 2
 	// minMerge tiny blocks are worth merging.
 	minMerge = 8
 	// maxCandidates bounds the blocks that are weighed together, maxSources those of one job.

@@ -240,9 +240,9 @@ func TestChangingFileIsLeftAloneButItsDeadBytesGo(t *testing.T) {
 		first := w.write(ino, 512, 0, pages...)
 		w.write(ino, 1<<20, 0, 0)
 		for i := range 10 {
-			require.Equal(t, time.Duration(i)*11*time.Second > 3*quiet+quiet/4, w.composed.Load() > 0)
+			require.Equal(t, time.Duration(i)*12*time.Second > maxDeferral*quiet, w.composed.Load() > 0)
 			w.write(ino, 512, 0, pages[2*i])
-			time.Sleep(11 * time.Second)
+			time.Sleep(12 * time.Second)
 		}
 		kept, _ := w.kept()
 		require.NotContains(t, kept, first)

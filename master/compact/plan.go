@@ -85,8 +85,9 @@ func cover(uses []use) []*pb.Part {
 // one extent, so it is not chosen again.
 func fragments(list []extent.Extent, eligible func(extent.Extent) bool) []bool {
 	marked := make([]bool, len(list))
-	for start, end := 0, 0; start < len(list); start = max(end, start+1) {
-		for end = start; end < len(list); end++ {
+	for start := 0; start < len(list); {
+		end := start
+		for ; end < len(list); end++ {
 			if e := list[end]; e.Length >= smallExtent || !eligible(e) || end > start && list[end-1].End() != e.Offset {
 				break
 			}
@@ -94,6 +95,7 @@ func fragments(list []extent.Extent, eligible func(extent.Extent) bool) []bool {
 		for i := start; i < end; i++ {
 			marked[i] = end-start >= minRun
 		}
+		start = max(end, start+1)
 	}
 	return marked
 }

@@ -30,7 +30,7 @@ func newSetrepCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		copies, err := strconv.Atoi(args[0])
 		if err != nil || copies < 1 || copies > posix.MaxReplication {
-			return usageError(cmd, fmt.Errorf("N must be from 1 to %d, not %q", posix.MaxReplication, args[0]))
+			return usageError(cmd, fmt.Errorf("the number of copies must be from 1 to %d, not %q", posix.MaxReplication, args[0]))
 		}
 		connecting, cancel := context.WithTimeout(cmd.Context(), s.timeout)
 		defer cancel()
