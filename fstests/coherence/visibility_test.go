@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"sync"
 	"testing"
 	"time"
 
@@ -65,8 +67,17 @@ func growingAndShrinkingFile(t *testing.T, a, b probe.Dir) {
 			require.NoError(t, os.Chtimes(a.Path("f"), time.Unix(1, 0), time.Unix(1, 0)))
 		}
 		require.EqualValues(t, len(content), looks[round%len(looks)](), "round %d", round)
+		onAnotherThread(func() { looks[round/5%len(looks)]() })
 		probe.SameBytes(t, content, probe.ReadAt(t, reader, mib, 0))
 	}
+}
+
+func onAnotherThread(call func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	var other sync.WaitGroup
+	other.Go(call)
+	other.Wait()
 }
 
 func writersThatShareAPage(t *testing.T, a, b probe.Dir) {

@@ -88,7 +88,7 @@ func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOu
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n := b.nodes[a.Ino]; n != nil && err == nil {
-		n.told, n.resized = summaryOf(&a), false
+		n.record(&a)
 	}
 	return b.status(err)
 }

@@ -30,9 +30,10 @@ type node struct {
 	dropping chan struct{}
 
 	// told is the last attributes that the kernel was given. Since then it may have
-	// resized the file by itself.
-	told    summary
-	resized bool
+	// resized the file by itself, to extended at most.
+	told     summary
+	resized  bool
+	extended uint64
 	// grew is when another client last made the file longer, and shared is when
 	// attributes last went to another thread than the time before.
 	grew, shared time.Time

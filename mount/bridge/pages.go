@@ -50,16 +50,21 @@ func (d *delivery) heardFrom(thread uint32) {
 	}
 }
 
+func (n *node) record(a *vfs.Attr) { n.told, n.resized, n.extended = summaryOf(a), false, 0 }
+
 // tell notes attributes that go to the kernel. It reports whether they are news: the
 // bytes changed behind its back, it needs this reply, and it will drop its pages.
 func (n *node) tell(a *vfs.Attr, thread uint32) (news bool) {
 	old, fresh := n.told, summaryOf(a)
 	needed := n.resized || old.size != fresh.size || old.mode != fresh.mode || old.uid != fresh.uid || old.gid != fresh.gid
 	drops := old.mtime != fresh.mtime || old.size != fresh.size && !n.resized
-	n.told, n.resized = fresh, false
-	if old.version != fresh.version && old.size < fresh.size {
+	switch {
+	case fresh.size < max(old.size, n.extended): // only a reply can lower the kernel's size
+		n.grew = time.Time{}
+	case fresh.size > old.size && old.version != fresh.version:
 		n.grew = time.Now()
 	}
+	n.record(a)
 	if thread != n.toldThread {
 		n.toldThread, n.shared = thread, time.Now()
 	}
@@ -81,6 +86,7 @@ func (b *Bridge) noteSize(h *handle, size uint64, shrinks bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	h.node.resized = h.node.resized || size > h.node.told.size || shrinks && size < h.node.told.size
+	h.node.extended = max(h.node.extended, size)
 }
 
 // pagesCurrent reports whether the kernel may read from its pages, given these attributes.
