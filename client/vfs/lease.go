@@ -8,6 +8,9 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
+// maxReleasedFiles bounds what the recall of a directory waits for.
+const maxReleasedFiles = 4096
+
 // holder is the FS as its session sees it.
 type holder struct{ *FS }
 
@@ -23,6 +26,20 @@ func (h holder) Recall(r *pb.Recall) {
 	h.release(n, r.Keep)
 }
 
+// releaseFiles gives up the files of a recalled directory. Their leases save nothing
+// without its names, and whoever changes the directory is likely to recall them next.
+func (v *FS) releaseFiles(d *directory) {
+	var files []*inode
+	for _, e := range d.names {
+		if n := v.inodes[e.Ino]; n != nil && e.Type != syscall.S_IFDIR && n.users == 0 {
+			files = append(files, n)
+		}
+	}
+	for _, n := range files {
+		v.giveUp(n)
+	}
+}
+
 // release lowers the hold on n to keep, once nothing depends on it any more.
 func (v *FS) release(n *inode, keep pb.Level) {
 	if n.releasing {
@@ -30,11 +47,15 @@ func (v *FS) release(n *inode, keep pb.Level) {
 		return
 	}
 	n.releasing, n.keep = true, keep
-	if n.dirty == nil && (keep >= pb.Level_READ || max(n.attrsUntil, n.namesUntil) <= v.session.Now()) {
+	withFiles := n.recalled && n.dir != nil && len(n.dir.names) <= maxReleasedFiles
+	if n.dirty == nil && !withFiles && (keep >= pb.Level_READ || max(n.attrsUntil, n.namesUntil) <= v.session.Now()) {
 		v.handBack(n)
 		return
 	}
 	v.spawn(func() {
+		if withFiles && n.dir != nil {
+			v.releaseFiles(n.dir)
+		}
 		for v.ctx.Err() == nil {
 			if n.dirty != nil {
 				_ = v.flush(v.ctx, n, false) // open files report the failure

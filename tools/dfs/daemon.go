@@ -39,6 +39,7 @@ func runServer(ctx context.Context, s *settings, listen string, start func(net.L
 		return err
 	}
 	defer listener.Close()
+	tuneHeap()
 	stopMonitor, err := monitor.Serve(s.http)
 	if err != nil {
 		return err

@@ -133,6 +133,7 @@ func (m *mountCommand) serveDetached(ctx context.Context, parent *detach.Parent,
 // serve mounts within starting, tells started how that went, and then serves
 // until the filesystem is unmounted or ctx ends.
 func (m *mountCommand) serve(ctx, starting context.Context, log logrus.FieldLogger, started func(error)) error {
+	tuneHeap()
 	stopMonitor, err := monitor.Serve(m.http)
 	if err != nil {
 		started(err)

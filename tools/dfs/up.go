@@ -58,6 +58,7 @@ func (u *upCommand) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer stopMonitor()
+	tuneHeap()
 	cluster, err := local.Start(cmd.Context(), u.dir, u.chunkds, u.logger())
 	if err != nil {
 		return err
