@@ -57,7 +57,7 @@ func runTurn(ctx context.Context) error {
 	t.mkdir(mountPoints...)
 	operands := list[0].start(t)
 	// Some systems fail writes for a while after they have mounted.
-	t.awaitSuccess(append([]string{t.dfs, "bench", "--only=write-big-fsync", "--size=64MiB"}, operands...)...)
+	t.awaitSuccess(append([]string{t.dfs, "bench", "--only=write-big-fsync,read-big", "--size=64MiB"}, operands...)...)
 	cmd := exec.Command(t.dfs, slices.Concat([]string{"bench", "--json", "--settle"}, flag.Args(), operands)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	// Go preempts with signals, and SeaweedFS answers an interrupted read with EIO.
