@@ -2,7 +2,6 @@ package client
 
 import (
 	"github.com/dfs/dfs/internal/extent"
-	"github.com/dfs/dfs/internal/posix"
 )
 
 // BlockLocation says where a range of a file is stored.
@@ -15,7 +14,7 @@ type BlockLocation struct {
 
 // BlockLocations lists the stored ranges of the file in order, without its holes.
 func (f *File) BlockLocations() (list []BlockLocation, err error) {
-	if err = f.check(f.access&posix.Read, 0); err == nil {
+	if err = f.file.Remap(f.ctx); err == nil {
 		err = f.file.Extents(f.ctx, 0, func(e extent.Extent) bool {
 			if e.Block != 0 {
 				list = append(list, BlockLocation{Offset: int64(e.Offset), Length: int64(e.Length), Block: e.Block})

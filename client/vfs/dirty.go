@@ -152,10 +152,14 @@ func (v *FS) seal(n *inode, sync bool) *piece {
 
 func (v *FS) writerFor(n *inode, p *piece) *blockio.Writer {
 	replication, blockSize := n.stored.Replication, n.stored.BlockSize
-	if o := n.open; o != nil && len(p.spans) == 1 &&
+	o := n.open
+	if o != nil && o.own != nil && o.ownReplication != replication {
+		n.dirty.retired, o.own = append(n.dirty.retired, o.own), nil
+	}
+	if o != nil && len(p.spans) == 1 &&
 		(o.run > ownBlocksAfter || o.run >= blockio.MaxPiece && blockSize != posix.DefaultBlockSize) {
 		if o.own == nil && len(p.data) == blockio.MaxPiece {
-			o.own = v.blocks.NewWriter(int(replication), int64(blockSize))
+			o.own, o.ownReplication = v.blocks.NewWriter(int(replication), int64(blockSize)), replication
 		}
 		if o.own != nil {
 			return o.own

@@ -86,6 +86,21 @@ func (v *FS) mapped(ctx context.Context, n *inode, start, end uint64, use func()
 	return nil
 }
 
+// remap forgets the extents of n, which compaction changes without a recall.
+func (v *FS) remap(ctx context.Context, n *inode) error {
+	v.dropBytes(n)
+	return v.acquire(ctx, nil, &pb.Acquire{Ino: n.ino}, func() {})
+}
+
+// Remap makes Extents name the blocks that hold the bytes now.
+func (f *File) Remap(ctx context.Context) error {
+	if err := f.enter(); err != nil {
+		return err
+	}
+	defer f.leave()
+	return f.v.remap(ctx, f.n)
+}
+
 // Extents commits the buffered bytes, and then visits the file's extents and holes
 // from an offset to its end, until visit returns false.
 func (f *File) Extents(ctx context.Context, offset uint64, visit func(extent.Extent) bool) error {

@@ -54,7 +54,8 @@ type openState struct {
 	// runEnd and run are the end and length of the latest sequential writes.
 	runEnd, run uint64
 	// own is the writer of a file that has earned blocks of its own.
-	own *blockio.Writer
+	own            *blockio.Writer
+	ownReplication uint32
 }
 
 func (o *openState) awaitsClose() bool { return o != nil && o.unflushed > 0 }

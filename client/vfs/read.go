@@ -10,7 +10,6 @@ import (
 	"github.com/dfs/dfs/client/blockio"
 	"github.com/dfs/dfs/internal/extent"
 	"github.com/dfs/dfs/internal/posix"
-	"github.com/dfs/dfs/proto/pb"
 )
 
 // ReadMode says what to read ahead.
@@ -51,8 +50,7 @@ func (f *File) Read(ctx context.Context, buf []byte, offset uint64, mode ReadMod
 		if errors.Is(err, blockio.ErrGone) {
 			err = syscall.EIO
 			if moves++; moves < maxMoves {
-				f.v.dropBytes(f.n)
-				n, err = 0, f.v.acquire(ctx, nil, &pb.Acquire{Ino: f.n.ino}, func() {})
+				n, err = 0, f.v.remap(ctx, f.n)
 			}
 		} else if err == nil && n < len(part) {
 			return count + n, nil
