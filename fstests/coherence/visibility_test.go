@@ -82,7 +82,7 @@ func onAnotherThread(call func()) {
 
 func writersThatShareAPage(t *testing.T, a, b probe.Dir) {
 	files := []*os.File{probe.Open(t, a.Path("f"), os.O_RDWR|os.O_CREATE), probe.Open(t, b.Path("f"), os.O_RDWR)}
-	want := probe.Noise(1, 100)
+	want := probe.Noise(1, 1000) // Long enough to meet the mounts' periodic work.
 	for i := range want {
 		probe.WriteAt(t, files[i%2], want[i:i+1], i)
 		probe.SameBytes(t, want[:i+1], probe.ReadAt(t, files[i/2%2], page, 0))

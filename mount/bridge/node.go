@@ -38,6 +38,8 @@ type node struct {
 	// attributes last went to another thread than the time before.
 	grew, shared time.Time
 	toldThread   uint32
+	// asked is when the latest GETATTR began.
+	asked time.Time
 	// news is a reply with another client's changes, which an invalidation would void.
 	news delivery
 }

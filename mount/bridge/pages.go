@@ -148,7 +148,7 @@ func (b *Bridge) awaitDrop(ctx context.Context, n *node) error {
 // dropStalePages releases the mutex while it waits. Dropping pages waits for reads
 // and writes in flight, so recalls never do it.
 func (b *Bridge) dropStalePages(ctx context.Context, n *node, a *vfs.Attr) error {
-	for patience := time.Now().Add(deliveryTime); n != nil && !n.pagesCurrent(a); {
+	for patience := time.Now().Add(deliveryTime); !n.pagesCurrent(a); {
 		ctx.Done() // passes the reading on
 		switch {
 		case n.dropping != nil:
@@ -178,6 +178,25 @@ func (b *Bridge) dropPages(n *node, a *vfs.Attr) error {
 	return err
 }
 
+// noteAsked notes a GETATTR as it begins.
+func (b *Bridge) noteAsked(ino uint64) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if n := b.nodes[ino]; n != nil {
+		n.asked = time.Now()
+	}
+}
+
+// dropUnasked leaves a file alone while GETATTRs see to its pages: it would void their replies.
+func (b *Bridge) dropUnasked(a *vfs.Attr) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if n := b.nodes[a.Ino]; n != nil && time.Since(n.asked) > mappingPeriod && !n.pagesCurrent(a) {
+		n.shared = time.Now()             // one may be on its way
+		_ = b.dropStalePages(b.ctx, n, a) // fails only when the mount is going
+	}
+}
+
 // watchMappings drops the stale pages of open files, since a mapping reads them
 // without asking for attributes. Under a lease this costs no call.
 func (b *Bridge) watchMappings() {
@@ -199,9 +218,7 @@ func (b *Bridge) watchMappings() {
 		b.mu.Unlock()
 		for ino := range paged {
 			if a, err := b.fs.PeekAttr(b.ctx, ino); err == nil {
-				b.mu.Lock()
-				_ = b.dropStalePages(b.ctx, b.nodes[ino], &a) // fails only when the mount is going
-				b.mu.Unlock()
+				b.dropUnasked(&a)
 			}
 		}
 	}
