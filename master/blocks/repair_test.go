@@ -275,6 +275,7 @@ func TestAPowerCutDropsOnlyTheTailThatNobodyHas(t *testing.T) {
 		c.pass(5 * time.Second)
 		requireUse(2048)
 		require.ErrorIs(c.t, c.admit(session, block, 2049), syscall.EBADF)
+		require.GreaterOrEqual(c.t, c.synced(block), uint64(size), "no fsync may wait for the dropped bytes")
 		require.Len(c.t, c.locate(block), 3)
 		c.requireHealthy()
 	})

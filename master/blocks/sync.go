@@ -28,12 +28,15 @@ type Syncer interface {
 	Close()
 }
 
-// Synced returns how much of a block is on disk: everything, if it is deleted.
+// Synced returns how much of a block is on disk: everything, if it is deleted or
+// no file can use more of it. A file may keep a mark above that, for bytes that it
+// gave up before a power cut took them.
 func (m *Manager) Synced(tx kv.Txn, block uint64) uint64 {
-	if b := ledger.Load(tx, block); b != nil {
-		return b.Synced
+	b := ledger.Load(tx, block)
+	if b == nil || b.Sealed && b.Synced >= max(b.Length, b.Committed) {
+		return math.MaxUint64
 	}
-	return math.MaxUint64
+	return b.Synced
 }
 
 // quorumSynced is the synced length that the replicas' own reports support.
