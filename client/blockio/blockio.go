@@ -92,6 +92,7 @@ type IO struct {
 	// Reads try the avoided nodes last; writes keep the excluded ones out.
 	avoided, excluded *suspects
 	hedges, reports   chan struct{} // slots
+	waiting           atomic.Bool   // a wait for chunkds has been logged
 	count             counters
 
 	life context.Context

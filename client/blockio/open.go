@@ -16,6 +16,9 @@ import (
 // The master hears of the first only with a heartbeat, and never of the second.
 const maxRefusals = 3
 
+// quietAttempts at a block take over a second. A longer wait is logged.
+const quietAttempts = 8
+
 // runBlock opens the writer's next block, and sees it through.
 func (w *Writer) runBlock() {
 	for attempt := 0; ; attempt++ {
@@ -45,6 +48,9 @@ func (w *Writer) openBlock(attempt int) (*stream, error) {
 	case io.life.Err() != nil:
 		return nil, ErrClosed
 	case errors.Is(err, syscall.EAGAIN):
+		if attempt >= quietAttempts && !io.waiting.Swap(true) {
+			io.cfg.Log.WithError(err).Warn("writes wait for more chunkds")
+		}
 		io.excluded.clear() // they are all that there is
 		return nil, nil
 	case err != nil:
@@ -68,6 +74,7 @@ func (w *Writer) connect(block *pb.Block) (*stream, error) {
 	pipe, bad := io.pool.OpenPipeline(ctx, open)
 	if bad == nil {
 		io.count.blocks.Add(1)
+		io.waiting.Store(false)
 		io.locations.learn(block)
 		return &stream{
 			w: w, block: open.Block, pipe: pipe, cancel: cancel, short: len(open.Nodes) < w.replication,

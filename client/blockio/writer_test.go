@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sirupsen/logrus"
+	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
 
 	"github.com/dfs/dfs/chunkd/store"
@@ -221,6 +223,14 @@ func TestWriteWaitsForEnoughNodes(t *testing.T) {
 	})
 	c.write(1, 100, mib).check(t, c.io)
 	require.EqualValues(t, 2, c.io.Stats().Recoveries)
+}
+
+func TestALongWaitForNodesIsLogged(t *testing.T) {
+	c := newCluster(t, 1, false, Config{})
+	logged := test.NewLocal(c.cfg.Log.(*logrus.Logger))
+	c.io.NewWriter(3, mib).Append([]byte("x"), false)
+	eventually(t, "the wait is logged", func() bool { return logged.LastEntry() != nil })
+	require.Equal(t, "writes wait for more chunkds", logged.LastEntry().Message)
 }
 
 func TestLastingErrorsFailThePieces(t *testing.T) {
