@@ -41,9 +41,19 @@ func Masters(list string) ([]string, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	addrs, err := masters.Parse(strings.Join(strings.Fields(strings.ReplaceAll(string(text), ",", " ")), ","))
+	addrs, err := parseMastersFile(string(text))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", MastersFile, err)
 	}
 	return addrs, nil
+}
+
+// parseMastersFile takes addresses between commas or white space, and comments after #.
+func parseMastersFile(text string) ([]string, error) {
+	var items []string
+	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+		line, _, _ = strings.Cut(line, "#")
+		items = append(items, strings.Fields(strings.ReplaceAll(line, ",", " "))...)
+	}
+	return masters.Parse(strings.Join(items, ","))
 }
