@@ -50,6 +50,9 @@ func (r *Replica) apply() {
 	r.storeMu.Lock()
 	defer r.storeMu.Unlock()
 	r.checkSpace()
+	if s := r.currentStore(); s != nil && s.Err() != nil {
+		r.stop(fmt.Errorf("%w; %s", s.Err(), repairAdvice))
+	}
 	var entries []*raftpb.Entry
 	if r.do(func() { entries = r.backlog }) != nil || len(entries) == 0 {
 		return

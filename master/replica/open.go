@@ -163,7 +163,9 @@ func (r *Replica) openStore(stores []string) error {
 		return fmt.Errorf("%s is missing; %s", r.storePath(r.state.Base), repairAdvice)
 	}
 	s, saved, err := store.Open(r.storePath(r.state.Base), r.log)
-	if err != nil {
+	if errors.Is(err, store.ErrDamaged) {
+		return fmt.Errorf("%w; %s", err, repairAdvice)
+	} else if err != nil {
 		return err
 	}
 	r.store, r.saved = s, saved

@@ -3,12 +3,14 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dgraph-io/badger/v4"
 	"github.com/dgraph-io/badger/v4/options"
@@ -18,8 +20,12 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-// ErrClosed is the result of using a store after Close.
-var ErrClosed = errors.New("the store is closed")
+var (
+	// ErrClosed is the result of using a store after Close.
+	ErrClosed = errors.New("the store is closed")
+	// ErrDamaged means that keys may be missing or old.
+	ErrDamaged = errors.New("damaged")
+)
 
 const formatVersion = 1
 
@@ -34,6 +40,8 @@ type Store struct {
 	dir    string
 	db     *badger.DB
 	newest *badger.Txn
+
+	damaged atomic.Bool
 
 	writeMu sync.Mutex // keeps a dump from starting in the middle of a write
 
@@ -102,11 +110,20 @@ func open(dir string, log logrus.FieldLogger) (*Store, error) {
 		WithValueLogFileSize(1 << 20)
 	// A compaction builds a dozen tables at once, each in twice its size of heap.
 	settings.BaseTableSize, settings.TableSizeMultiplier = 2<<20, 1
+
+	s := &Store{dir: dir}
+	if _, err := os.Stat(filepath.Join(dir, damagedName)); err == nil {
+		s.damaged.Store(true)
+		return nil, s.Err()
+	}
+	watched.Store(s, nil) // Opening starts compactions.
 	db, err := badger.OpenManaged(settings)
 	if err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+		watched.Delete(s)
+		return nil, cmp.Or(s.Err(), fmt.Errorf("open the store in %s: %w", dir, err))
 	}
-	return &Store{dir: dir, db: db, newest: db.NewTransactionAt(math.MaxUint64, false)}, nil
+	s.db, s.newest = db, db.NewTransactionAt(math.MaxUint64, false)
+	return s, nil
 }
 
 // removeEmptyLogs clears away what a crash leaves while Badger creates or
@@ -184,6 +201,9 @@ func (s *Store) Get(key []byte) ([]byte, error) {
 	}
 	defer s.users.Done()
 	item, err := s.newest.Get(key)
+	if err := s.Err(); err != nil {
+		return nil, err
+	}
 	if errors.Is(err, badger.ErrKeyNotFound) {
 		return nil, nil
 	}
@@ -202,7 +222,7 @@ func (s *Store) Scan(prefix, from []byte, visit func(key, value []byte) bool) er
 	defer s.users.Done()
 	it := s.newest.NewIterator(badger.IteratorOptions{Prefix: prefix})
 	defer it.Close()
-	return iterate(it, from, visit)
+	return errors.Join(iterate(it, from, visit), s.Err())
 }
 
 func iterate(it *badger.Iterator, from []byte, visit func(key, value []byte) bool) error {
@@ -222,8 +242,8 @@ func iterate(it *badger.Iterator, from []byte, visit func(key, value []byte) boo
 	return nil
 }
 
-// Verify checks every table against its checksums. Reads check them too, but
-// Badger takes a block that fails for one without keys, and reports nothing.
+// Verify checks every table against its checksums. It also finds a block whose
+// checksum is unreadable, which raises no alarm.
 func (s *Store) Verify() (err error) {
 	if err := s.enter(); err != nil {
 		return err
@@ -235,7 +255,9 @@ func (s *Store) Verify() (err error) {
 			err = errors.New("a block fails its checksum")
 		}
 		if err != nil {
-			err = fmt.Errorf("the store in %s is damaged: %w", s.dir, err)
+			err = fmt.Errorf("the store in %s is %w: %w", s.dir, ErrDamaged, err)
+		} else {
+			err = s.Err()
 		}
 	}()
 	return s.db.VerifyChecksum()
@@ -247,6 +269,7 @@ func (s *Store) Close() error {
 	s.closed = true
 	s.mu.Unlock()
 	s.users.Wait()
+	defer watched.Delete(s)
 	return s.db.Close()
 }
 

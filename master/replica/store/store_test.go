@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,6 +95,39 @@ func TestCompactionDiscardsOldVersionsAndTombstones(t *testing.T) {
 		}
 		return versions == 2 // with the checkpoint
 	}, 30*time.Second, 10*time.Millisecond)
+}
+
+func TestRotIsNeverTakenForMissingKeys(t *testing.T) {
+	for name, meet := range map[string]func(*testing.T, *Store){
+		"get": func(t *testing.T, s *Store) {
+			_, err := s.Get([]byte("b"))
+			require.ErrorIs(t, err, ErrDamaged)
+		},
+		"scan": func(t *testing.T, s *Store) {
+			require.ErrorIs(t, s.Scan(nil, nil, func(_, _ []byte) bool { return true }), ErrDamaged)
+		},
+		"compaction": func(t *testing.T, s *Store) {
+			require.NoError(t, s.db.DropPrefix([]byte("a"))) // which rewrites the table
+			require.ErrorIs(t, s.Verify(), ErrDamaged)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore(t)
+			put(t, s, 2, "a", strings.Repeat("A", 8<<10), "b", strings.Repeat("B", 8<<10), "c", strings.Repeat("C", 8<<10))
+			require.NoError(t, s.Close())
+			table := filepath.Join(s.dir, "000001.sst")
+			data, err := os.ReadFile(table)
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(table, bytes.Replace(data, []byte("BBBB"), []byte("BBBC"), 1), 0o600))
+
+			s, _, err = Open(s.dir, log)
+			require.NoError(t, err)
+			meet(t, s)
+			require.NoError(t, s.Close())
+			_, _, err = Open(s.dir, log)
+			require.ErrorIs(t, err, ErrDamaged)
+		})
+	}
 }
 
 func TestDumpLoadsOrIsRefused(t *testing.T) {
