@@ -171,7 +171,9 @@ func (v *FS) committed(n *inode, batch []*piece, extents []*pb.Extent, count uin
 		}
 		return len(p.spans) == 0
 	})
-	if len(d.pieces) == 0 && d.committed == d.edits {
+	if len(d.pieces) > 0 {
+		d.since = max(d.since, d.pieces[0].since)
+	} else if d.committed == d.edits {
 		v.clean(n)
 	}
 }

@@ -27,7 +27,7 @@ type dirty struct {
 	pieces []*piece
 	// bytes says which piece has the latest bytes for a range; its blocks are piece ids.
 	bytes extent.Map
-	// since is when the oldest change was made that is not on its way.
+	// since is when the oldest change was made that no flush or commit has covered.
 	since time.Duration
 	// edits counts the changes, and committed those that a commit has covered.
 	edits, committed uint64
@@ -44,6 +44,8 @@ type dirty struct {
 type piece struct {
 	id   uint64
 	data []byte
+	// since is when its first byte was written.
+	since time.Duration
 	// spans maps the file to data, in the order written; commits remove from it.
 	spans []extent.Extent
 	// writer is set once the piece is full, and sent once the writer has it.
@@ -108,7 +110,7 @@ func (v *FS) buffer(n *inode, data []byte, offset uint64, whole bool) (full []*p
 		p := d.filling()
 		if p == nil {
 			v.revision++
-			p = &piece{id: v.revision, data: v.memory.get(min(int(o.run), blockio.MaxPiece))[:0]}
+			p = &piece{id: v.revision, since: v.session.Now(), data: v.memory.get(min(int(o.run), blockio.MaxPiece))[:0]}
 			d.pieces = append(d.pieces, p)
 		}
 		part := data[:min(len(data), blockio.MaxPiece-len(p.data))]
@@ -146,7 +148,6 @@ func (v *FS) seal(n *inode, sync bool) *piece {
 		// The master would not let these bytes replace others before they are synced.
 		p.sync = p.sync || span.Offset < n.stored.Size && n.stored.Allocated > 0
 	}
-	n.dirty.since = v.session.Now()
 	return p
 }
 
