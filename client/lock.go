@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"syscall"
 
 	"github.com/dfs/dfs/client/vfs"
@@ -20,7 +21,8 @@ const (
 )
 
 // Lock waits for an advisory lock on the whole file. It is the same as flock(2)
-// on a mount: it belongs to this File, and Close drops it.
+// on a mount: it belongs to this File, and Close drops it. An upgrade that has to
+// wait drops the shared lock first.
 func (f *File) Lock(mode LockMode) error {
 	// Without a deadline Done would be nil, which means not to wait.
 	ctx, cancel := context.WithCancel(f.ctx)
@@ -52,7 +54,11 @@ func (f *File) setLock(mode LockMode, wait <-chan struct{}) error {
 	}
 	lock := vfs.Lock{Type: pb.Lock_Type(mode), Owner: f.lockOwner, End: vfs.LockEnd, Flock: true}
 	err := f.file.SetLock(f.ctx, lock, wait)
-	if err != nil && f.ctx.Err() != nil {
+	closed := f.closed.Load()
+	if closed {
+		err = fs.ErrClosed
+	}
+	if closed || err != nil && f.ctx.Err() != nil {
 		_ = f.file.Unlock(f.ctx, f.lockOwner, true) // it may be granted after all
 	}
 	return err

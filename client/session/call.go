@@ -22,13 +22,25 @@ type Call struct {
 	Receive func(*pb.Reply, error)
 	// Interrupt ends a wait for a lock, which may have been granted all the same.
 	Interrupt <-chan struct{}
+	// Void is closed by the Holder's Resume if the request must not be sent any more.
+	Void <-chan struct{}
 
 	done     chan struct{}
 	admitted bool
-	// sent is guarded by the session's mutex.
-	sent  bool
-	reply *pb.Reply
-	err   error
+	// The session's mutex guards sent and cancel, which goes out with each resending.
+	sent   bool
+	cancel uint64
+	reply  *pb.Reply
+	err    error
+}
+
+func (c *Call) void() bool {
+	select {
+	case <-c.Void:
+		return true
+	default:
+		return false
+	}
 }
 
 // remoteError is an errno with the master's explanation.
@@ -81,6 +93,11 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 		s.mu.Unlock()
 		return ErrClosed
 	}
+	if c.void() {
+		s.mu.Unlock()
+		s.dismiss(c)
+		return errVoid
+	}
 	s.seq++
 	c.Request.Seq, c.Request.Slot = s.seq, uint32(len(s.pending))
 	if last := len(s.freeSlots) - 1; last >= 0 {
@@ -99,11 +116,18 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 	return nil
 }
 
-// endWait makes sure that a lock request stops waiting, also if it is sent again.
+func (s *Session) dismiss(c *Call) {
+	if c.admitted {
+		<-s.admitted
+	}
+}
+
+// endWait makes sure that a lock request stops waiting, also if it is sent again:
+// otherwise it could be granted after its owner's unlock. An unlock must go through.
 func (s *Session) endWait(c *Call) {
-	if lock := c.Request.GetSetLock(); lock != nil {
+	if lock := c.Request.GetSetLock(); lock != nil && lock.Lock.Type != pb.Lock_UNLOCK {
 		s.mu.Lock()
-		lock.Wait = false
+		c.cancel = c.Request.Seq
 		s.mu.Unlock()
 		s.send(&pb.ToMaster{Cancel: c.Request.Seq})
 	}
@@ -130,9 +154,7 @@ func (s *Session) finish(seq uint64, reply *pb.Reply, err error) {
 	delete(s.pending, seq)
 	s.freeSlots = append(s.freeSlots, c.Request.Slot)
 	s.mu.Unlock()
-	if c.admitted {
-		<-s.admitted
-	}
+	s.dismiss(c)
 	c.reply, c.err = reply, err
 	c.Receive(reply, err)
 	close(c.done)

@@ -33,6 +33,7 @@ var (
 	errExpired = errors.New("the leases ran out")
 	errSilent  = errors.New("the leader does not answer")
 	errUnknown = fmt.Errorf("the session ended before the master answered: %w", syscall.EIO)
+	errVoid    = fmt.Errorf("another client took the file over before the master answered: %w", syscall.EIO)
 )
 
 // link is one connection of the session.
@@ -96,6 +97,7 @@ func (s *Session) welcomed(w *pb.Welcome) {
 	s.returns = nil // the claims say it all
 	s.mu.Unlock()
 	s.holder.Resume(s.hello.Claims, w)
+	s.failPending(errVoid, (*Call).void)
 	if s.hello.Session != 0 && s.hello.Session != w.Session {
 		// The outcomes went with the old session.
 		s.failPending(errUnknown, func(c *Call) bool { return c.Request.Changes() && c.sent })
@@ -170,7 +172,7 @@ func (s *Session) beat(l *link) {
 	s.stream = l.stream
 	for _, c := range s.unanswered() {
 		c.Request.Resent, c.sent = c.sent, true
-		s.queue(&pb.ToMaster{Request: c.Request})
+		s.queue(&pb.ToMaster{Request: c.Request, Cancel: c.cancel})
 	}
 	s.mu.Unlock()
 	l.stream.Flush()

@@ -14,8 +14,8 @@ type call struct {
 	// after follows the cache's update whatever the outcome, even if the caller has left.
 	after func(*pb.Reply, error)
 	// use runs last, on success, and only if the caller still waits.
-	use       func(*pb.Reply)
-	interrupt <-chan struct{}
+	use             func(*pb.Reply)
+	interrupt, void <-chan struct{}
 }
 
 // do makes a call. It releases the mutex meanwhile.
@@ -32,6 +32,7 @@ func (v *FS) do(ctx context.Context, c call) (reply *pb.Reply, err error) {
 			c.after(r, failure)
 		}
 		if left {
+			v.announce(c.request, r)
 			return
 		}
 		if received, reply, err = true, r, failure; failure == nil && c.use != nil {
@@ -39,12 +40,21 @@ func (v *FS) do(ctx context.Context, c call) (reply *pb.Reply, err error) {
 		}
 	}
 	v.mu.Unlock()
-	_, gaveUp := v.session.Do(ctx, &session.Call{Request: c.request, Receive: receive, Interrupt: c.interrupt})
+	_, gaveUp := v.session.Do(ctx, &session.Call{Request: c.request, Receive: receive, Interrupt: c.interrupt, Void: c.void})
 	v.mu.Lock()
 	if left = true; !received {
 		return nil, gaveUp
 	}
 	return reply, err
+}
+
+// announce tells the kernel of a change whose caller has left. No recall does that.
+func (v *FS) announce(request *pb.Request, reply *pb.Reply) {
+	for _, state := range reply.GetStates() {
+		if n := v.inodes[state.Inode.Ino]; n != nil && request.Changes() {
+			v.spawn(func() { v.withdraw(n) })
+		}
+	}
 }
 
 // absorb brings the cache up to date with a reply.

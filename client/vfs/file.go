@@ -47,6 +47,7 @@ type openState struct {
 	written   bool
 
 	poisonings int
+	poisoned   signal
 	// failures counts the times that buffered changes were dropped, last for failure.
 	failures int
 	failure  error

@@ -179,8 +179,12 @@ func (v *FS) acquire(ctx context.Context, caller *pb.Caller, req *pb.Acquire, us
 	return err
 }
 
-// change sends a change of n to the master, behind the buffered ones.
+// change sends a change of n to the master, behind the buffered ones. Like them,
+// it is dropped if the open files are poisoned first.
 func (v *FS) change(ctx context.Context, n *inode, c call) (*pb.Reply, error) {
+	if n.open != nil {
+		c.void = n.open.poisoned.wait()
+	}
 	n.barriers++
 	n.users++
 	lift := func(*pb.Reply, error) {

@@ -171,6 +171,7 @@ func (v *FS) poison(n *inode) {
 	v.discard(n, syscall.EIO)
 	if n.open != nil {
 		n.open.poisonings++
+		n.open.poisoned.broadcast()
 	}
 	n.level = min(n.level, pb.Level_PIN)
 	v.release(n, pb.Level_NONE)

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/dfs/dfs/internal/filelock"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -38,6 +39,12 @@ func (l *lockState) handOver() *pb.Locks {
 	return &pb.Locks{List: l.table.Proto()}
 }
 
+// givesUp reports whether want is an unlock or a downgrade, which nothing is in the way of.
+func (l *lockState) givesUp(want Lock) bool {
+	covers := func(held Lock) bool { return held.SameOwner(want) && held.Start <= want.Start && want.End <= held.End }
+	return want.Type == pb.Lock_UNLOCK || want.Type == pb.Lock_SHARED && slices.ContainsFunc(l.table, covers)
+}
+
 // mayDecide reports whether the lock can be granted or refused without the master.
 func (v *FS) mayDecide(n *inode, l Lock) bool {
 	need := pb.Level_READ
@@ -49,10 +56,11 @@ func (v *FS) mayDecide(n *inode, l Lock) bool {
 
 // leaseForLock gets the lease under which locks are free of cost, if there may be one.
 func (v *FS) leaseForLock(ctx context.Context, n *inode, l Lock) error {
-	if v.mayDecide(n, l) || !n.locks.local() || n.locks.elsewhere {
+	write := l.Type == pb.Lock_EXCLUSIVE
+	if v.mayDecide(n, l) || !n.locks.local() || n.locks.elsewhere || write && !posix.IsRegular(n.stored) {
 		return nil
 	}
-	return v.acquire(ctx, nil, &pb.Acquire{Ino: n.ino, Write: l.Type == pb.Lock_EXCLUSIVE}, func() {})
+	return v.acquire(ctx, nil, &pb.Acquire{Ino: n.ino, Write: write}, func() {})
 }
 
 // SetLock takes or drops a lock. If wait is nil, a conflict gives EAGAIN. Otherwise
@@ -62,6 +70,15 @@ func (f *File) SetLock(ctx context.Context, l Lock, wait <-chan struct{}) error 
 		return err
 	}
 	defer f.leave()
+	// As on Linux, a flock is dropped before its upgrade waits, or two would deadlock.
+	if l.Flock && wait != nil && slices.ContainsFunc(f.n.locks.table, l.SameOwner) {
+		if err := f.setLock(ctx, l, nil); !errors.Is(err, syscall.EAGAIN) {
+			return err
+		}
+		if err := f.setLock(ctx, Lock{Owner: l.Owner, Flock: true, End: LockEnd}, nil); err != nil {
+			return err
+		}
+	}
 	return f.setLock(ctx, l, wait)
 }
 
@@ -86,9 +103,6 @@ func (f *File) setLock(ctx context.Context, l Lock, wait <-chan struct{}) error 
 		}
 	}
 	_, err := v.askForLock(ctx, n, &pb.SetLock{Ino: n.ino, Lock: l.Proto(), Wait: wait != nil}, wait)
-	if wait != nil && errors.Is(err, syscall.EAGAIN) {
-		return syscall.EINTR // it was resent after the interrupt
-	}
 	return err
 }
 
@@ -115,6 +129,11 @@ func (v *FS) askForLock(ctx context.Context, n *inode, req *pb.SetLock, interrup
 		v.session.Return(&pb.Return{Ino: n.ino, Locks: locks}, false)
 		n.changed.broadcast() // local waiters must now wait at the master
 	}
+	// Should the reply get lost, a claim to what was given up could meet its next holder's.
+	l := filelock.FromProto(0, req.Lock)
+	if !req.Test && n.locks.givesUp(l) {
+		n.locks.table.Set(l)
+	}
 	n.locks.asking++
 	n.users++
 	return v.do(ctx, call{
@@ -122,7 +141,7 @@ func (v *FS) askForLock(ctx context.Context, n *inode, req *pb.SetLock, interrup
 		interrupt: interrupt,
 		after: func(_ *pb.Reply, err error) {
 			if n.locks.asking--; err == nil && !req.Test {
-				n.locks.table.Set(filelock.FromProto(0, req.Lock))
+				n.locks.table.Set(l)
 				n.locks.atMaster = len(n.locks.table) > 0
 			}
 			v.unuse(n)
@@ -145,13 +164,13 @@ func (f *File) TestLock(ctx context.Context, l Lock) (held Lock, conflict bool, 
 }
 
 // Unlock drops all of an owner's locks of one kind. It takes effect even if ctx has
-// ended or the file has failed, and costs nothing if there are none.
+// ended or the file has failed or is closed, and costs nothing if there are none.
 func (f *File) Unlock(ctx context.Context, owner uint64, flock bool) error {
 	v, n := f.v, f.n
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	all := Lock{Owner: owner, Flock: flock, End: LockEnd}
-	if f.closed || n.locks.asking == 0 && !slices.ContainsFunc(n.locks.table, all.SameOwner) {
+	if n.locks.asking == 0 && !slices.ContainsFunc(n.locks.table, all.SameOwner) {
 		return nil
 	}
 	return f.setLock(ctx, all, nil)

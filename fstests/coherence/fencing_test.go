@@ -54,6 +54,8 @@ func TestFrozenClientIsFenced(t *testing.T) {
 	_, a, b := startWithShortLeases(t)
 	writer, locker := probe.Hold(t, a.Path("written")), probe.Hold(t, a.Path("locked"))
 	reader, bystander := probe.Hold(t, a.Path("read")), probe.Hold(t, a.Path("untouched"))
+	cutter := probe.Hold(t, a.Path("cut"))
+	require.NoError(t, cutter.Flock(unix.LOCK_EX))
 	require.NoError(t, reader.WriteAt("old", 0))
 	require.NoError(t, reader.Sync())
 	requireRead(t, reader, "old")
@@ -65,7 +67,7 @@ func TestFrozenClientIsFenced(t *testing.T) {
 
 	heirs := map[string]*probe.Holder{}
 	withinATerm(t, func() {
-		for _, name := range []string{"written", "locked", "read"} {
+		for _, name := range []string{"written", "locked", "cut", "read"} {
 			heirs[name] = probe.Hold(t, b.Path(name))
 			require.NoError(t, heirs[name].Flock(unix.LOCK_EX))
 			require.NoError(t, heirs[name].Truncate(0))
@@ -80,7 +82,9 @@ func TestFrozenClientIsFenced(t *testing.T) {
 		return unix.ESTALE
 	})
 	lateWrite := blocked(t, func() error { return locker.WriteAt("late", 0) })
+	lateCut := blocked(t, func() error { return cutter.Truncate(0) })
 	a.Thaw()
+	require.ErrorIs(t, outcome(t, lateCut), unix.EIO)
 	require.NoError(t, outcome(t, lateRead))
 	require.ErrorIs(t, outcome(t, lateWrite), unix.EIO)
 

@@ -2,6 +2,7 @@
 package library_test
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"testing"
@@ -21,7 +22,7 @@ var root = &client.User{}
 
 func connect(t testing.TB, c *cluster.Cluster, config client.Config) *client.Client {
 	t.Helper()
-	config.Masters, config.KeyFile = c.MasterList(), c.KeyFile
+	config.Masters, config.KeyFile = cmp.Or(config.Masters, c.MasterList()), c.KeyFile
 	config.Log, _ = test.NewNullLogger()
 	if config.User == nil {
 		config.User = root
