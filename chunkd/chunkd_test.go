@@ -121,6 +121,8 @@ func TestAChunkdGoesPastASilentMasterAndFollowsAnElection(t *testing.T) {
 	first.resign()
 	second.lead(time.Hour)
 	eventually(t, "a full report", func() bool { return second.status().Nodes[0].Replicas == 1 })
+	second.write(1)
+	eventually(t, "the count follows", func() bool { return second.status().Nodes[0].Replicas == 2 })
 }
 
 func TestAWildcardStandsForTheAddressThatReachesTheMaster(t *testing.T) {

@@ -158,7 +158,7 @@ func (a *Agent) registration() *pb.Registration {
 func (a *Agent) stats() *pb.NodeStats {
 	usage := a.Store.Usage()
 	stats := &pb.NodeStats{
-		Total: usage.Capacity, Free: usage.Free, Load: uint32(a.Transfers.Load()),
+		Total: usage.Capacity, Free: usage.Free, Replicas: &usage.Replicas, Load: uint32(a.Transfers.Load()),
 		FailedDisks: a.Registration.GetStats().GetFailedDisks(),
 	}
 	for _, disk := range a.Store.Disks() {

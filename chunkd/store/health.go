@@ -12,8 +12,8 @@ import (
 const ampleSpace = 128 << 20
 
 // Usage is the space of the healthy disks, in bytes. Free is net of the
-// reserve, and Used is what the replicas take.
-type Usage struct{ Capacity, Free, Used uint64 }
+// reserve, and Used is what the replicas take. Replicas counts them.
+type Usage struct{ Capacity, Free, Used, Replicas uint64 }
 
 // Disk is a data directory. Err says why it has failed, if it has.
 type Disk struct {
@@ -45,7 +45,7 @@ func (s *Store) Usage() Usage {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	u.Used = uint64(packet.Encoded(s.stored))
+	u.Used, u.Replicas = uint64(packet.Encoded(s.stored)), uint64(len(s.replicas))
 	return u
 }
 

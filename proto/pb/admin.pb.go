@@ -396,7 +396,7 @@ type NodeStatus struct {
 	Mode       NodeMode               `protobuf:"varint,5,opt,name=mode,proto3,enum=dfs.v1.NodeMode" json:"mode,omitempty"`
 	TotalBytes uint64                 `protobuf:"varint,6,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
 	FreeBytes  uint64                 `protobuf:"varint,7,opt,name=free_bytes,json=freeBytes,proto3" json:"free_bytes,omitempty"`
-	// How many its last full report listed.
+	// How many it has. Zero until this leader has its full report.
 	Replicas uint64 `protobuf:"varint,8,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// Replicas of blocks that the master does not know, which are kept.
 	UnknownReplicas uint64 `protobuf:"varint,9,opt,name=unknown_replicas,json=unknownReplicas,proto3" json:"unknown_replicas,omitempty"`

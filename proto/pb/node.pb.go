@@ -351,8 +351,9 @@ type NodeStats struct {
 	Total uint64                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
 	Free  uint64                 `protobuf:"varint,2,opt,name=free,proto3" json:"free,omitempty"`
 	// Transfers in progress.
-	Load          uint32 `protobuf:"varint,3,opt,name=load,proto3" json:"load,omitempty"`
-	FailedDisks   uint32 `protobuf:"varint,4,opt,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
+	Load          uint32  `protobuf:"varint,3,opt,name=load,proto3" json:"load,omitempty"`
+	FailedDisks   uint32  `protobuf:"varint,4,opt,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
+	Replicas      *uint64 `protobuf:"varint,5,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +412,13 @@ func (x *NodeStats) GetLoad() uint32 {
 func (x *NodeStats) GetFailedDisks() uint32 {
 	if x != nil {
 		return x.FailedDisks
+	}
+	return 0
+}
+
+func (x *NodeStats) GetReplicas() uint64 {
+	if x != nil && x.Replicas != nil {
+		return *x.Replicas
 	}
 	return 0
 }
@@ -1258,12 +1266,14 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\"(\n" +
 	"\fIntroduction\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\x04R\acluster\"l\n" +
+	"\acluster\x18\x01 \x01(\x04R\acluster\"\x9a\x01\n" +
 	"\tNodeStats\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x12\n" +
 	"\x04free\x18\x02 \x01(\x04R\x04free\x12\x12\n" +
 	"\x04load\x18\x03 \x01(\rR\x04load\x12!\n" +
-	"\ffailed_disks\x18\x04 \x01(\rR\vfailedDisks\"\xcc\x01\n" +
+	"\ffailed_disks\x18\x04 \x01(\rR\vfailedDisks\x12\x1f\n" +
+	"\breplicas\x18\x05 \x01(\x04H\x00R\breplicas\x88\x01\x01B\v\n" +
+	"\t_replicas\"\xcc\x01\n" +
 	"\bFromNode\x128\n" +
 	"\fregistration\x18\x01 \x01(\v2\x14.dfs.v1.RegistrationR\fregistration\x12'\n" +
 	"\x05stats\x18\x02 \x01(\v2\x11.dfs.v1.NodeStatsR\x05stats\x12/\n" +
@@ -1424,6 +1434,7 @@ func file_proto_pb_node_proto_init() {
 	}
 	file_proto_pb_admin_proto_init()
 	file_proto_pb_block_proto_init()
+	file_proto_pb_node_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -28,10 +28,11 @@ type Node struct {
 	// yet to hear from is neither connected nor silent.
 	Connected, Silent bool
 	FailedDisks       uint32
-	// Replicas and Unknown are from its last full report.
+	// Unknown is from its last full report. So is Replicas, until a heartbeat follows.
 	Replicas, Unknown uint64
 
-	heard time.Duration
+	heard    time.Duration
+	reported bool
 }
 
 // Lost reports whether the node's copies no longer count.
@@ -137,6 +138,9 @@ func (t *Table) Heard(id uint64, stats *pb.NodeStats) {
 	t.change(id, func(n *Node) {
 		n.heard, n.Connected, n.Silent = t.now, true, false
 		n.setStats(stats)
+		if n.reported && stats != nil && stats.Replicas != nil {
+			n.Replicas = stats.GetReplicas()
+		}
 	})
 }
 
@@ -152,7 +156,7 @@ func (t *Table) Disconnected(id uint64) {
 
 // Reported notes the counts of a full report.
 func (t *Table) Reported(id, replicas, unknown uint64) {
-	t.change(id, func(n *Node) { n.Replicas, n.Unknown = replicas, unknown })
+	t.change(id, func(n *Node) { n.Replicas, n.Unknown, n.reported = replicas, unknown, true })
 }
 
 // Advance moves the clock. It returns the nodes that have just fallen silent,
