@@ -19,6 +19,7 @@ func TestFsckNamesDamagedFiles(t *testing.T) {
 	s.put(8*kib, "good", name)
 	s.succeed("fsck", "--deep")
 	s.refuse("no such file", "fsck", "/absent")
+	s.refuse("no such file", "fsck", "/absent/below")
 	s.refuse("not a directory", "fsck", "/good/below")
 
 	s.Chunkds[1].Rot(s.files[name][:64])

@@ -24,6 +24,8 @@ func (c *checker) resolve(name string) (*pb.Inode, error) {
 		})
 		if err = cmp.Or(c.err, err); err != nil {
 			return nil, err
+		} else if ino == 0 {
+			return nil, syscall.ENOENT
 		}
 	}
 	if n := c.inode(ino); n != nil || c.err != nil {
