@@ -79,3 +79,25 @@ func (v *FS) PromiseName(dir uint64, name string, ino uint64) time.Duration {
 	n.namesUntil = now + left + slack
 	return left
 }
+
+// movePromises follows a rename, in which the kernel keeps a name's timeout. Whoever
+// changes the new name recalls its directory and its inode, so either can stand for
+// the promise. If neither is leased, the rename must wait for the time returned.
+func (v *FS) movePromises(entries []*pb.Entry) (uncovered time.Duration) {
+	for i, e := range entries {
+		from := v.inodes[entries[len(entries)-1-i].Dir]
+		if e.Ino == 0 || from == nil || from.ino == e.Dir {
+			continue
+		}
+		heir, _, _ := v.promisable(e.Dir)
+		if heir == nil {
+			heir, _, _ = v.promisable(e.Ino)
+		}
+		if heir != nil {
+			heir.namesUntil = max(heir.namesUntil, from.namesUntil)
+		} else {
+			uncovered = max(uncovered, from.namesUntil-v.session.Now())
+		}
+	}
+	return uncovered
+}

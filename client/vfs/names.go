@@ -2,6 +2,9 @@ package vfs
 
 import (
 	"context"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -37,13 +40,31 @@ func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) erro
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	// The master syncs a file that replaces another, but only what is committed.
+	err := v.flushNamed(ctx, caller, req.FromDir, req.FromName)
+	if err == nil && req.Flags&unix.RENAME_EXCHANGE != 0 {
+		err = v.flushNamed(ctx, caller, req.ToDir, req.ToName)
+	}
+	if err != nil {
+		return err
+	}
+	var uncovered time.Duration
+	_, err = v.do(ctx, call{
+		request: &pb.Request{Caller: caller, Op: &pb.Request_Rename{Rename: req}},
+		use:     func(r *pb.Reply) { uncovered = v.movePromises(r.Entries) },
+	})
+	if uncovered > 0 {
+		ctx.Done() // about to block
+		v.unlocked(func() { time.Sleep(uncovered) })
+	}
+	return err
+}
+
+// flushNamed leaves it to the master to refuse a name that leads nowhere.
+func (v *FS) flushNamed(ctx context.Context, caller *pb.Caller, dir uint64, name []byte) error {
 	if len(v.dirty) > 0 {
-		if a, err := v.lookup(ctx, caller, req.FromDir, string(req.FromName)); err == nil {
-			if err := v.flush(ctx, v.inodes[a.Ino], false); err != nil {
-				return err
-			}
+		if a, err := v.lookup(ctx, caller, dir, string(name)); err == nil {
+			return v.flush(ctx, v.inodes[a.Ino], false)
 		}
 	}
-	_, err := v.do(ctx, call{request: &pb.Request{Caller: caller, Op: &pb.Request_Rename{Rename: req}}})
-	return err
+	return nil
 }

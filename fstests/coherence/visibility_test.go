@@ -27,6 +27,7 @@ func TestNextCallSeesIt(t *testing.T) {
 	pair.Check("names", names)
 	pair.Check("open directory", openDirectory)
 	pair.Check("moved directory", movedDirectory)
+	pair.Check("name moved into a contested directory", nameMovedIntoAContestedDirectory)
 	pair.Check("attributes", attributes)
 	pair.Check("permissions", permissions)
 	pair.Check("xattrs", xattrs)
@@ -69,6 +70,19 @@ func growingAndShrinkingFile(t *testing.T, a, b probe.Dir) {
 		require.EqualValues(t, len(content), looks[round%len(looks)](), "round %d", round)
 		onAnotherThread(func() { looks[round/5%len(looks)]() })
 		probe.SameBytes(t, content, probe.ReadAt(t, reader, mib, 0))
+	}
+}
+
+// The kernel keeps the timeout that the name got under the other directory's lease.
+func nameMovedIntoAContestedDirectory(t *testing.T, a, b probe.Dir) {
+	require.NoError(t, os.Mkdir(a.Path("spool"), 0o755))
+	require.NoError(t, os.Mkdir(a.Path("tmp"), 0o755))
+	for round := range 10 {
+		name := fmt.Sprint(round)
+		probe.Put(t, a.Path("tmp/"+name), "mail")
+		require.NoError(t, os.Rename(a.Path("tmp/"+name), a.Path("spool/"+name)))
+		require.NoError(t, os.Remove(b.Path("spool/"+name)))
+		require.NoFileExists(t, a.Path("spool/"+name))
 	}
 }
 
