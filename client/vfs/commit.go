@@ -115,6 +115,7 @@ func (v *FS) commit(ctx context.Context, n *inode, batch []*piece, req *pb.Commi
 	d.committing = true
 	_, err := v.do(ctx, call{
 		request: &pb.Request{Op: &pb.Request_Commit{Commit: req}},
+		void:    d.dropped.wait(), // or it could pass under a later lease
 		after: func(reply *pb.Reply, err error) {
 			d.committing = false
 			n.changed.broadcast()
@@ -211,6 +212,7 @@ func (v *FS) discard(n *inode, cause error) {
 		n.open.failures++
 		n.open.failure = cause
 	}
+	d.dropped.broadcast()
 	v.tails.Remove(n.ino)
 	n.bytesVersion = ^v.revision // unlike any version of the master's
 	v.spawn(func() {

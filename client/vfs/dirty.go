@@ -36,6 +36,7 @@ type dirty struct {
 	flushing, wanted bool
 	// failure is why the changes were dropped.
 	failure error
+	dropped signal
 	// retired has the writers to close once the pieces are gone.
 	retired []*blockio.Writer
 }

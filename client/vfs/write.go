@@ -120,7 +120,7 @@ func (f *File) CloneFrom(ctx context.Context, from *File, fromOffset, offset, le
 		return 0, err
 	}
 	defer f.leave()
-	if err := cmp.Or(from.usable(), f.v.flush(ctx, from.n, false)); err != nil {
+	if err := cmp.Or(from.usable(), f.v.flush(ctx, from.n, false), f.usable()); err != nil {
 		return 0, err
 	}
 	req := &pb.Clone{From: from.n.ino, FromOffset: fromOffset, To: f.n.ino, ToOffset: offset, Length: length}

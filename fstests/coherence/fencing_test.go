@@ -54,8 +54,6 @@ func TestFrozenClientIsFenced(t *testing.T) {
 	_, a, b := startWithShortLeases(t)
 	writer, locker := probe.Hold(t, a.Path("written")), probe.Hold(t, a.Path("locked"))
 	reader, bystander := probe.Hold(t, a.Path("read")), probe.Hold(t, a.Path("untouched"))
-	cutter := probe.Hold(t, a.Path("cut"))
-	require.NoError(t, cutter.Flock(unix.LOCK_EX))
 	require.NoError(t, reader.WriteAt("old", 0))
 	require.NoError(t, reader.Sync())
 	requireRead(t, reader, "old")
@@ -67,7 +65,7 @@ func TestFrozenClientIsFenced(t *testing.T) {
 
 	heirs := map[string]*probe.Holder{}
 	withinATerm(t, func() {
-		for _, name := range []string{"written", "locked", "cut", "read"} {
+		for _, name := range []string{"written", "locked", "read"} {
 			heirs[name] = probe.Hold(t, b.Path(name))
 			require.NoError(t, heirs[name].Flock(unix.LOCK_EX))
 			require.NoError(t, heirs[name].Truncate(0))
@@ -82,9 +80,7 @@ func TestFrozenClientIsFenced(t *testing.T) {
 		return unix.ESTALE
 	})
 	lateWrite := blocked(t, func() error { return locker.WriteAt("late", 0) })
-	lateCut := blocked(t, func() error { return cutter.Truncate(0) })
 	a.Thaw()
-	require.ErrorIs(t, outcome(t, lateCut), unix.EIO)
 	require.NoError(t, outcome(t, lateRead))
 	require.ErrorIs(t, outcome(t, lateWrite), unix.EIO)
 
@@ -102,6 +98,24 @@ func TestFrozenClientIsFenced(t *testing.T) {
 	other := probe.Hold(t, b.Path("untouched"))
 	requireRead(t, other, "kept")
 	require.ErrorIs(t, other.Flock(unix.LOCK_EX|unix.LOCK_NB), unix.EAGAIN)
+}
+
+func TestAWaitingTruncateIsFenced(t *testing.T) {
+	c, a, b := startWithShortLeases(t)
+	cutter := probe.Hold(t, a.Path("f"))
+	require.NoError(t, cutter.Flock(unix.LOCK_EX))
+	c.Masters[0].Freeze()
+	lateCut := blocked(t, func() error { return cutter.Truncate(0) })
+	a.Freeze()
+	c.Masters[0].Restart()
+
+	heir := probe.Hold(t, b.Path("f"))
+	require.NoError(t, heir.Flock(unix.LOCK_EX))
+	require.NoError(t, heir.WriteAt("new", 0))
+	a.Thaw()
+	err := outcome(t, lateCut)
+	requireRead(t, heir, "new")
+	require.ErrorIs(t, err, unix.EIO)
 }
 
 func TestCachesStayCoherentAcrossAMasterRestart(t *testing.T) {
