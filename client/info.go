@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"path"
 	"syscall"
@@ -58,6 +59,9 @@ func (i *fileInfo) Mode() fs.FileMode {
 
 func (c *Client) info(ctx context.Context, op, name string, ino uint64) (fs.FileInfo, error) {
 	attr, err := c.fs.GetAttr(ctx, ino)
+	if errors.Is(err, syscall.ESTALE) { // removed since it was listed
+		err = syscall.ENOENT
+	}
 	if err != nil {
 		return nil, pathError(op, name, err)
 	}

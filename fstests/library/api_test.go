@@ -86,6 +86,7 @@ func errorsOfOS(t *testing.T, a, _ *client.Client) {
 		require.ErrorIs(t, c.got, c.want, "case %d", i)
 		require.IsType(t, &fs.PathError{}, c.got, "case %d", i)
 	}
+	require.ErrorIs(t, a.Symlink(ctx, "a\x00b", "link"), syscall.EINVAL)
 	err := a.Rename(ctx, "dir", "dir/sub/in")
 	require.ErrorIs(t, err, syscall.EINVAL)
 	require.IsType(t, &os.LinkError{}, err)

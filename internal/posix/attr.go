@@ -3,6 +3,7 @@ package posix
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/dfs/dfs/proto/pb"
@@ -56,6 +57,9 @@ func setKind(c *pb.Caller, n *pb.Inode, req *pb.Create) error {
 		}
 		if len(req.Target) > MaxTarget {
 			return syscall.ENAMETOOLONG
+		}
+		if slices.Contains(req.Target, 0) {
+			return syscall.EINVAL
 		}
 		n.Target, n.Size = req.Target, uint64(len(req.Target))
 	default:
