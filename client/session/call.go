@@ -55,10 +55,14 @@ func (e remoteError) Unwrap() error { return e.Errno }
 // Do makes a call and waits for its answer, through any outage. If ctx ends first,
 // the call may still take effect.
 func (s *Session) Do(ctx context.Context, c *Call) (*pb.Reply, error) {
-	cancelled := ctx.Done()
 	if err := s.start(ctx, c); err != nil {
 		c.Receive(nil, err)
 		return nil, err
+	}
+	select {
+	case <-c.done: // without a look at ctx.Done
+		return c.reply, c.err
+	default:
 	}
 	for interrupt := c.Interrupt; ; interrupt = nil {
 		select {
@@ -66,7 +70,7 @@ func (s *Session) Do(ctx context.Context, c *Call) (*pb.Reply, error) {
 			return c.reply, c.err
 		case <-interrupt:
 			s.endWait(c)
-		case <-cancelled:
+		case <-ctx.Done():
 			s.endWait(c)
 			return nil, ctx.Err()
 		}
@@ -104,14 +108,15 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 		c.Request.Slot, s.freeSlots = s.freeSlots[last], s.freeSlots[:last]
 	}
 	s.pending[s.seq], c.sent = c, s.stream != nil
-	out, crowded := s.queue(&pb.ToMaster{Request: c.Request}), len(s.pending) > crowd
+	s.queue(&pb.ToMaster{Request: c.Request})
+	pump, crowded := s.pump, len(s.pending) > crowd
 	s.mu.Unlock()
 	s.calls.Add(1)
 	if crowded {
 		runtime.Gosched() // other callers are likely about to queue theirs, and can share the write
 	}
-	if out != nil {
-		out.Flush()
+	if pump != nil {
+		pump.FlushFor(ctx, c.done)
 	}
 	return nil
 }

@@ -39,6 +39,7 @@ var (
 // link is one connection of the session.
 type link struct {
 	stream *stream.Conn
+	pump   *stream.Pump
 	ctx    context.Context
 	close  context.CancelCauseFunc
 	term   time.Duration
@@ -93,6 +94,7 @@ func (s *Session) greet(ctx context.Context, addr string) (*link, error) {
 
 func (s *Session) welcomed(w *pb.Welcome) {
 	s.pool.Learn(w.Masters)
+	s.durable.Store(0)
 	s.mu.Lock()
 	s.returns = nil // the claims say it all
 	s.mu.Unlock()
@@ -133,43 +135,46 @@ func (s *Session) maintain(l *link) {
 
 // serve returns why the link ended.
 func (s *Session) serve(l *link) error {
+	l.pump = stream.NewPump(l.stream, func() error { return s.receive(l) })
 	var helpers sync.WaitGroup
 	helpers.Go(func() { s.watch(l) })
 	helpers.Go(func() { s.beat(l) })
-	l.close(s.receive(l))
+	l.close(l.pump.Run())
 	s.validUntil.Store(0)
 	helpers.Wait()
 	s.mu.Lock()
-	s.stream = nil
+	s.stream, s.pump = nil, nil
 	s.mu.Unlock()
 	return context.Cause(l.ctx)
 }
 
+// receive handles one message.
 func (s *Session) receive(l *link) error {
-	for {
-		var message pb.ToClient
-		if err := l.stream.Receive(&message); err != nil {
-			return err
-		}
-		l.unanswered.Store(0)
-		switch {
-		case s.Now() >= s.ValidUntil():
-			return errExpired // so this may be a deposed leader's answer
-		case message.Renewed != 0:
-			s.validUntil.Store(int64(message.Renewed) + int64(l.term))
-		case message.Recall != nil:
-			s.holder.Recall(message.Recall)
-		case message.Reply != nil:
-			s.hello.Index = max(s.hello.Index, message.Reply.Index)
-			s.answer(message.Reply)
-		}
+	var message pb.ToClient
+	if err := l.stream.Receive(&message); err != nil {
+		return err
 	}
+	l.unanswered.Store(0)
+	if s.Now() >= s.ValidUntil() {
+		return errExpired // so this may be a deposed leader's answer
+	}
+	s.durable.Store(max(s.durable.Load(), message.Durable))
+	switch {
+	case message.Renewed != 0:
+		s.validUntil.Store(int64(message.Renewed) + int64(l.term))
+	case message.Recall != nil:
+		s.holder.Recall(message.Recall)
+	case message.Reply != nil:
+		s.hello.Index = max(s.hello.Index, message.Reply.Index)
+		s.answer(message.Reply)
+	}
+	return nil
 }
 
 // beat sends the unanswered calls again, and then heartbeats and urgent returns.
 func (s *Session) beat(l *link) {
 	s.mu.Lock()
-	s.stream = l.stream
+	s.stream, s.pump = l.stream, l.pump
 	for _, c := range s.unanswered() {
 		c.Request.Resent, c.sent = c.sent, true
 		s.queue(&pb.ToMaster{Request: c.Request, Cancel: c.cancel})

@@ -50,8 +50,8 @@ type Session struct {
 
 	born time.Time
 	// validUntil is the age of the session at which its leases run out.
-	validUntil atomic.Int64
-	calls      atomic.Uint64
+	validUntil     atomic.Int64
+	calls, durable atomic.Uint64
 	// admitted has an element for each ordinary call in flight.
 	admitted chan struct{}
 	// urgent asks for the queued returns to be sent.
@@ -60,6 +60,7 @@ type Session struct {
 	// mu also orders the messages on the stream, which is nil between links.
 	mu        sync.Mutex
 	stream    *stream.Conn
+	pump      *stream.Pump
 	seq       uint64
 	pending   map[uint64]*Call
 	freeSlots []uint32
@@ -98,6 +99,9 @@ func (s *Session) Now() time.Duration { return time.Since(s.born) }
 
 // ValidUntil is the time until which the session's leases can be trusted.
 func (s *Session) ValidUntil() time.Duration { return time.Duration(s.validUntil.Load()) }
+
+// Durable is an index up to which the master's log is known to be on disk.
+func (s *Session) Durable() uint64 { return s.durable.Load() }
 
 // Calls counts the requests made to the master.
 func (s *Session) Calls() uint64 { return s.calls.Load() }

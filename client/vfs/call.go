@@ -60,7 +60,7 @@ func (v *FS) announce(request *pb.Request, reply *pb.Reply) {
 // absorb brings the cache up to date with a reply.
 func (v *FS) absorb(request *pb.Request, reply *pb.Reply) {
 	for _, state := range reply.States {
-		v.absorbState(state, request)
+		v.absorbState(state, request, reply.Index)
 	}
 	if list := request.GetList(); list != nil {
 		v.absorbListing(list, reply)

@@ -99,6 +99,7 @@ func commitOf(n *inode, batch []*piece) (*pb.Commit, error) {
 			span.Block, span.BlockOffset = placed.Block, placed.Offset+span.BlockOffset
 			latest.Put(span)
 		}
+		req.Sync = req.Sync || p.awaited
 		if placed.Synced > 0 {
 			req.Synced = append(req.Synced, &pb.BlockMark{Block: placed.Block, Length: placed.Synced})
 		}

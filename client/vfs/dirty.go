@@ -51,8 +51,9 @@ type piece struct {
 	spans []extent.Extent
 	// writer is set once the piece is full, and sent once the writer has it.
 	writer *blockio.Writer
-	sync   bool
-	sent   *blockio.Piece
+	// sync has the chunkds sync it; awaited says that an fsync waits for it.
+	sync, awaited bool
+	sent          *blockio.Piece
 }
 
 // mayBuffer reports whether n can be changed without asking the master.
@@ -144,7 +145,7 @@ func (v *FS) fill(d *dirty, p *piece, data []byte, offset uint64) {
 func (v *FS) seal(n *inode, sync bool) *piece {
 	p := n.dirty.filling()
 	v.mergeTail(n, p)
-	p.writer, p.sync = v.writerFor(n, p), sync
+	p.writer, p.sync, p.awaited = v.writerFor(n, p), sync, sync
 	for _, span := range p.spans {
 		// The master would not let these bytes replace others before they are synced.
 		p.sync = p.sync || span.Offset < n.stored.Size && n.stored.Allocated > 0

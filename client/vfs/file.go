@@ -204,6 +204,10 @@ func (f *File) Sync(ctx context.Context) error {
 	if err := f.flush(ctx, true); err != nil {
 		return err
 	}
+	if n := f.n; f.v.holds(n, pb.Level_READ) && n.logged <= f.v.session.Durable() &&
+		len(n.stored.Unsynced) == 0 && n.stored.LostVersion <= f.version {
+		return nil
+	}
 	reply, err := f.v.do(ctx, call{request: &pb.Request{Op: &pb.Request_Sync{Sync: &pb.Sync{Ino: f.n.ino}}}})
 	if f.writable && reply.GetLostVersion() > f.version {
 		f.version, err = reply.LostVersion, errLost

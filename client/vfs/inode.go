@@ -16,6 +16,8 @@ type inode struct {
 	// stored is the master's last word, which is current only under a lease.
 	stored   *pb.Inode
 	revision uint64
+	// logged is an index of the master's log that covers stored.
+	logged uint64
 	// bytesVersion is the data version, unless only this client's writes changed it.
 	bytesVersion uint64
 	changed      signal
@@ -128,7 +130,7 @@ func (v *FS) settle(n *inode) {
 	}
 }
 
-func (v *FS) absorbState(state *pb.State, request *pb.Request) {
+func (v *FS) absorbState(state *pb.State, request *pb.Request, index uint64) {
 	fresh := state.Inode
 	if v.inodes[fresh.Ino] == nil && state.Stamp == 0 {
 		return
@@ -142,6 +144,7 @@ func (v *FS) absorbState(state *pb.State, request *pb.Request) {
 	if request.Changes() || n.level < pb.Level_READ {
 		v.keepXattrs(n, nil)
 		v.revise(n)
+		n.logged = index
 	}
 	n.stored, n.locks.elsewhere = fresh, state.Locked
 	if n.dirty != nil {

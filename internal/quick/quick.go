@@ -26,6 +26,7 @@ type Conn struct {
 // transfer is the state of one direction, kept here so that a call allocates nothing.
 type transfer struct {
 	sync.Mutex
+	wait  func(step func(uintptr) bool) error
 	step  func(fd uintptr) (done bool)
 	rest  []byte
 	count int
@@ -40,6 +41,7 @@ func Wrap(conn net.Conn) net.Conn {
 	}
 	raw, _ := tcp.SyscallConn() // fails only for a nil connection
 	c := &Conn{TCPConn: tcp, raw: raw}
+	c.in.wait, c.out.wait = raw.Read, raw.Write
 	c.in.step = func(fd uintptr) bool { return c.in.call(unix.SYS_READ, fd) != unix.EAGAIN }
 	c.out.step = func(fd uintptr) bool {
 		for len(c.out.rest) > 0 && c.out.call(unix.SYS_WRITE, fd) == 0 {
@@ -60,29 +62,33 @@ func (t *transfer) call(trap, fd uintptr) syscall.Errno {
 	return t.errno
 }
 
-func (t *transfer) run(op string, wait func(func(uintptr) bool) error, b []byte) (int, error) {
+func (t *transfer) run(op string, b []byte) (int, error) {
 	if len(b) == 0 {
 		return 0, nil
 	}
 	t.Lock()
 	defer t.Unlock()
 	t.rest, t.count = b, 0
-	err := wait(t.step)
-	if t.rest = nil; err == nil && t.errno != 0 {
+	err := t.wait(t.step)
+	switch t.rest = nil; {
+	case err != nil:
+	case t.errno == unix.EAGAIN:
+		err = os.ErrDeadlineExceeded
+	case t.errno != 0:
 		err = os.NewSyscallError(op, t.errno)
 	}
 	return t.count, err
 }
 
 func (c *Conn) Read(b []byte) (int, error) {
-	n, err := c.in.run("read", c.raw.Read, b)
+	n, err := c.in.run("read", b)
 	if n == 0 && err == nil && len(b) > 0 {
 		err = io.EOF
 	}
 	return n, err
 }
 
-func (c *Conn) Write(b []byte) (int, error) { return c.out.run("write", c.raw.Write, b) }
+func (c *Conn) Write(b []byte) (int, error) { return c.out.run("write", b) }
 
 // ReadCached reads what the page cache has at once, and returns the count. The
 // caller reads the rest in the ordinary way, which also reports any error.

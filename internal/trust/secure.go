@@ -41,6 +41,9 @@ func (c *secureConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
+// NetConn returns the connection underneath.
+func (c *secureConn) NetConn() net.Conn { return c.socket.Conn }
+
 // Close sends no closing alert, which could block. Our protocols have their own framing.
 func (c *secureConn) Close() error { return c.socket.Close() }
 

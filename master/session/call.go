@@ -207,14 +207,14 @@ func (s *Service) answerWhenDurable(e *evaluation, index uint64) {
 			}
 		}
 		if err == nil {
-			err = s.reign.WaitDurable(e.conn.ctx, index)
+			err = s.awaitDurable(e.conn, index)
 		}
 		s.mu.Lock()
 		defer s.unlock(e.conn)
 		if err != nil {
 			s.fail(e.call, err, 0)
 		} else {
-			s.send(e.conn, &pb.ToClient{Reply: e.reply}, 0)
+			s.send(e.conn, &pb.ToClient{Reply: e.reply, Durable: index}, 0)
 		}
 	})
 }

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/proto/stream"
@@ -18,6 +20,8 @@ const (
 	maxCalls = 1 << 16
 	// maxBatch bounds the requests that share one write to the log and to the socket.
 	maxBatch = 32
+	// quickSync is how long a sync may take for a connection's other calls to wait behind it.
+	quickSync = time.Millisecond
 )
 
 // conn is one stream of a session.
@@ -87,12 +91,33 @@ func (s *Service) receive(c *conn) {
 		if c.attached() {
 			s.handle(c, message)
 		}
-		if count%maxBatch != 0 && c.stream.Ready() {
+		switch {
+		case count%maxBatch != 0 && c.stream.Ready():
 			s.mu.Unlock()
-		} else {
+		case message.Request.GetCommit().GetSync() && time.Duration(s.syncTime.Load()) < quickSync:
+			s.unlockSynced(c)
+		default:
 			s.unlock(c)
 		}
 	}
+}
+
+// unlockSynced is like unlock, but first makes the log durable, and says so.
+func (s *Service) unlockSynced(c *conn) {
+	index, err := s.update(func(kv.Txn) error { return nil })
+	s.notify = slices.DeleteFunc(s.notify, func(other *conn) bool { return other == c })
+	s.unlock(nil)
+	if err == nil && s.awaitDurable(c, index) == nil {
+		c.stream.Queue(&pb.ToClient{Durable: index})
+	}
+	c.sendHeld()
+}
+
+func (s *Service) awaitDurable(c *conn, index uint64) error {
+	began := time.Now()
+	err := s.reign.WaitDurable(c.ctx, index)
+	s.syncTime.Store((7*s.syncTime.Load() + int64(time.Since(began))) / 8)
+	return err
 }
 
 func (s *Service) handle(c *conn, message *pb.ToMaster) {

@@ -9,6 +9,7 @@ package session
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -43,6 +44,8 @@ type Service struct {
 	blocks *blocks.Manager
 	// background counts the goroutines that work for calls.
 	background sync.WaitGroup
+	// syncTime is a moving average of the waits for the log, in nanoseconds.
+	syncTime atomic.Int64
 
 	// mu serializes transactions, and guards everything below.
 	mu         sync.Mutex

@@ -63,7 +63,7 @@ func newConn(fd int, dir string, log logrus.FieldLogger) (*Conn, error) {
 	if c.baton, err = newBaton(fd, c.work, c.end); err != nil {
 		return nil, err
 	}
-	c.requests = newTable(c.baton.pass, isDying)
+	c.requests = newTable(c.fd, c.baton.pass, isDying)
 	return c, nil
 }
 

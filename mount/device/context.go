@@ -54,6 +54,19 @@ func (c *requestContext) Done() <-chan struct{} {
 	return c.standard().Done()
 }
 
+// Alone implements quick.Lone.
+func (c *requestContext) Alone() (fd int, alone bool) {
+	t := c.request.table
+	switch inline := t.inline.Load(); {
+	case !spareProcessor:
+		return -1, false
+	case inline == c.request:
+		return t.device, !t.anyBusy()
+	default:
+		return -1, inline == nil && t.busyCount.Load() == 1
+	}
+}
+
 func (c *requestContext) Err() error {
 	if inner := c.inner.Load(); inner != nil {
 		return inner.Err()

@@ -50,6 +50,7 @@ func (c *Conn) next() (int, unix.Errno) {
 		return n, errno
 	}
 	for start := time.Now(); time.Since(start) < pollTime; {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the caller may have been woken on this core
 		if n, errno = receive(c.fd, c.input.room()); errno != unix.EAGAIN {
 			c.pacer.hit()
 			return n, errno

@@ -21,8 +21,10 @@ type pacer struct {
 	skips   int
 }
 
-// With one processor, polling would only keep the caller from running.
-func newPacer() pacer { return pacer{enabled: runtime.GOMAXPROCS(0) > 1} }
+// With one processor, keeping it to wait would only keep others from running.
+var spareProcessor = runtime.GOMAXPROCS(0) > 1
+
+func newPacer() pacer { return pacer{enabled: spareProcessor} }
 
 func (p *pacer) shouldPoll() bool {
 	if p.skips > 0 {

@@ -40,6 +40,7 @@ func (r *request) isLockWait() bool { return r.opcode == opSetlkw }
 // table tracks the requests in flight. At most one is inline, which means that
 // its goroutine has the baton; the others are blocked.
 type table struct {
+	device    int
 	passBaton func()
 	isDying   func(pid uint32) bool
 
@@ -55,8 +56,8 @@ type table struct {
 	lastInline *request
 }
 
-func newTable(passBaton func(), isDying func(pid uint32) bool) *table {
-	t := &table{passBaton: passBaton, isDying: isDying, blocked: map[uint64]*request{}, busy: map[*request]struct{}{}}
+func newTable(device int, passBaton func(), isDying func(pid uint32) bool) *table {
+	t := &table{device: device, passBaton: passBaton, isDying: isDying, blocked: map[uint64]*request{}, busy: map[*request]struct{}{}}
 	t.watchdog = time.AfterFunc(time.Hour, t.watch)
 	t.watchdog.Stop()
 	return t

@@ -220,7 +220,9 @@ type ToClient struct {
 	Recall  *Recall                `protobuf:"bytes,3,opt,name=recall,proto3" json:"recall,omitempty"`
 	Renewed uint64                 `protobuf:"varint,4,opt,name=renewed,proto3" json:"renewed,omitempty"`
 	// Instead of a welcome: this master does not lead. It names the leader if it can.
-	Leader        *string `protobuf:"bytes,5,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
+	Leader *string `protobuf:"bytes,5,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
+	// The log is on disk up to this index.
+	Durable       uint64 `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +290,13 @@ func (x *ToClient) GetLeader() string {
 		return *x.Leader
 	}
 	return ""
+}
+
+func (x *ToClient) GetDurable() uint64 {
+	if x != nil {
+		return x.Durable
+	}
+	return 0
 }
 
 // Hello opens a session or resumes one. A client that resumes has given up its
@@ -1917,9 +1926,11 @@ type Commit struct {
 	// In order of offset, and disjoint.
 	Extents []*Extent `protobuf:"bytes,2,rep,name=extents,proto3" json:"extents,omitempty"`
 	// How far the pipelines have synced the blocks.
-	Synced        []*BlockMark `protobuf:"bytes,3,rep,name=synced,proto3" json:"synced,omitempty"`
-	Change        *AttrChange  `protobuf:"bytes,4,opt,name=change,proto3" json:"change,omitempty"`
-	Ctime         int64        `protobuf:"fixed64,5,opt,name=ctime,proto3" json:"ctime,omitempty"`
+	Synced []*BlockMark `protobuf:"bytes,3,rep,name=synced,proto3" json:"synced,omitempty"`
+	Change *AttrChange  `protobuf:"bytes,4,opt,name=change,proto3" json:"change,omitempty"`
+	Ctime  int64        `protobuf:"fixed64,5,opt,name=ctime,proto3" json:"ctime,omitempty"`
+	// A Sync is to follow. If its disk is quick, the master makes that needless.
+	Sync          bool `protobuf:"varint,6,opt,name=sync,proto3" json:"sync,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1987,6 +1998,13 @@ func (x *Commit) GetCtime() int64 {
 		return x.Ctime
 	}
 	return 0
+}
+
+func (x *Commit) GetSync() bool {
+	if x != nil {
+		return x.Sync
+	}
+	return false
 }
 
 type Remove struct {
@@ -2797,13 +2815,14 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\arequest\x18\x03 \x01(\v2\x0f.dfs.v1.RequestR\arequest\x12\x16\n" +
 	"\x06cancel\x18\x04 \x01(\x04R\x06cancel\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x04R\theartbeat\x12\x18\n" +
-	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\xc4\x01\n" +
+	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\xde\x01\n" +
 	"\bToClient\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.dfs.v1.WelcomeR\awelcome\x12#\n" +
 	"\x05reply\x18\x02 \x01(\v2\r.dfs.v1.ReplyR\x05reply\x12&\n" +
 	"\x06recall\x18\x03 \x01(\v2\x0e.dfs.v1.RecallR\x06recall\x12\x18\n" +
 	"\arenewed\x18\x04 \x01(\x04R\arenewed\x12\x1b\n" +
-	"\x06leader\x18\x05 \x01(\tH\x00R\x06leader\x88\x01\x01B\t\n" +
+	"\x06leader\x18\x05 \x01(\tH\x00R\x06leader\x88\x01\x01\x12\x18\n" +
+	"\adurable\x18\x06 \x01(\x04R\adurableB\t\n" +
 	"\a_leader\"\xb8\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
@@ -2945,13 +2964,14 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\vreplication\x18\t \x01(\rR\vreplication\x12\x1d\n" +
 	"\n" +
 	"block_size\x18\n" +
-	" \x01(\rR\tblockSize\"\xb1\x01\n" +
+	" \x01(\rR\tblockSize\"\xc5\x01\n" +
 	"\x06Commit\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12(\n" +
 	"\aextents\x18\x02 \x03(\v2\x0e.dfs.v1.ExtentR\aextents\x12)\n" +
 	"\x06synced\x18\x03 \x03(\v2\x11.dfs.v1.BlockMarkR\x06synced\x12*\n" +
 	"\x06change\x18\x04 \x01(\v2\x12.dfs.v1.AttrChangeR\x06change\x12\x14\n" +
-	"\x05ctime\x18\x05 \x01(\x10R\x05ctime\"L\n" +
+	"\x05ctime\x18\x05 \x01(\x10R\x05ctime\x12\x12\n" +
+	"\x04sync\x18\x06 \x01(\bR\x04sync\"L\n" +
 	"\x06Remove\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\fR\x04name\x12\x1c\n" +

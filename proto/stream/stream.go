@@ -26,6 +26,8 @@ const (
 type Conn struct {
 	net.Conn
 	in *bufio.Reader
+	// large is the part received of a message that does not fit the buffer.
+	large []byte
 
 	mu         sync.Mutex
 	out, spare []byte
@@ -35,27 +37,33 @@ type Conn struct {
 // New wraps an authenticated connection.
 func New(conn net.Conn) *Conn { return &Conn{Conn: conn, in: bufio.NewReaderSize(conn, bufferSize)} }
 
-// Receive reads the next message.
+// Receive reads the next message. After a timeout it can be called again.
 func (c *Conn) Receive(message proto.Message) error {
-	header, err := c.in.Peek(headerSize)
-	if err != nil {
+	if c.large == nil {
+		header, err := c.in.Peek(headerSize)
+		if err != nil {
+			return err
+		}
+		size := headerSize + int(binary.LittleEndian.Uint32(header))
+		if size > maxMessage {
+			return fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxMessage)
+		}
+		if size <= bufferSize {
+			frame, err := c.in.Peek(size)
+			if err != nil {
+				return err
+			}
+			_, _ = c.in.Discard(size) // they are buffered, and stay so until the next read
+			return proto.Unmarshal(frame[headerSize:], message)
+		}
+		c.large = make([]byte, 0, size)
+	}
+	frame := c.large[:cap(c.large)]
+	n, err := io.ReadFull(c.in, frame[len(c.large):])
+	if c.large = frame[:len(c.large)+n]; err != nil {
 		return err
 	}
-	size := int(binary.LittleEndian.Uint32(header))
-	if size > maxMessage {
-		return fmt.Errorf("a message of %d bytes is over the limit of %d", size, maxMessage)
-	}
-	var frame []byte
-	if headerSize+size <= bufferSize {
-		frame, err = c.in.Peek(headerSize + size)
-		_, _ = c.in.Discard(len(frame)) // they are buffered, and stay so until the next read
-	} else {
-		frame = make([]byte, headerSize+size)
-		_, err = io.ReadFull(c.in, frame)
-	}
-	if err != nil {
-		return err
-	}
+	c.large = nil
 	return proto.Unmarshal(frame[headerSize:], message)
 }
 

@@ -1,0 +1,71 @@
+package quick
+
+import (
+	"context"
+	"net"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Lone is a context whose caller may be all that the process has to do.
+type Lone interface {
+	context.Context
+	// Alone reports whether it is, and names a descriptor that becomes readable when
+	// that changes, or -1.
+	Alone() (fd int, alone bool)
+}
+
+// patience bounds how long Await keeps a processor from Go's scheduler.
+const patience = 2 * time.Millisecond
+
+// Unwrap returns the Conn under layers that have a NetConn method, or nil.
+func Unwrap(conn net.Conn) *Conn {
+	for {
+		switch c := conn.(type) {
+		case *Conn:
+			return c
+		case interface{ NetConn() net.Conn }:
+			conn = c.NetConn()
+		default:
+			return nil
+		}
+	}
+}
+
+// StopWaiting makes Read return os.ErrDeadlineExceeded when there is nothing to
+// read. The reader then waits with Await or Park.
+func (c *Conn) StopWaiting() {
+	c.in.Lock()
+	defer c.in.Unlock()
+	attempt := func(fd uintptr) { c.in.step(fd) }
+	c.in.wait = func(func(uintptr) bool) error { return c.raw.Control(attempt) }
+}
+
+// Await sleeps in the kernel, so that an answer wakes this very thread. It reports
+// whether c became readable, soon and before the other descriptor did.
+func (c *Conn) Await(other int) (ready bool) {
+	_ = c.raw.Control(func(fd uintptr) { ready, _ = poll(fd, other, patience) }) // a closed socket is not ready
+	return ready
+}
+
+// Park waits in the network poller until c is readable, at a moment when wanted
+// says so. Whoever makes wanted true again must then read c until it is empty.
+func (c *Conn) Park(wanted func() bool) error {
+	return c.raw.Read(func(fd uintptr) bool {
+		for wanted() {
+			if ready, errno := poll(fd, -1, 0); errno != unix.EINTR {
+				return ready || errno != 0
+			}
+		}
+		return false
+	})
+}
+
+func poll(fd uintptr, other int, timeout time.Duration) (ready bool, errno unix.Errno) {
+	fds := [2]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(other), Events: unix.POLLIN}}
+	limit := unix.NsecToTimespec(int64(timeout))
+	_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), uintptr(len(fds)), uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
+	return fds[0].Revents != 0, errno
+}
