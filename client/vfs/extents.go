@@ -154,7 +154,7 @@ func (f *File) Seek(ctx context.Context, offset uint64, hole bool) (uint64, erro
 		}
 		return !found
 	})
-	if err == nil && !found && !(hole && inside) {
+	if err == nil && !found && (!hole || !inside) {
 		err = syscall.ENXIO
 	}
 	return offset, err

@@ -83,7 +83,7 @@ func MayLink(c *pb.Caller, n *pb.Inode) error {
 // MayUseXattr checks that c may Read or Write the extended attribute of n.
 func MayUseXattr(c *pb.Caller, n *pb.Inode, name string, want uint32) error {
 	space, rest, _ := strings.Cut(name, ".")
-	allowed := true
+	var allowed bool
 	switch {
 	case len(name) == 0 || len(name) > MaxName:
 		return syscall.ERANGE
