@@ -70,7 +70,7 @@ func (v *FS) advance(ctx context.Context, n *inode, last uint64) error {
 		select {
 		case <-p.sent.Done():
 		default:
-			return v.await(ctx, p.sent.Done())
+			return v.awaitEither(ctx, p.sent.Done(), n.changed.wait()) // it may be discarded
 		}
 	}
 	req, err := commitOf(n, batch)

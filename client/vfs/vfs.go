@@ -186,6 +186,10 @@ func (v *FS) unlocked(work func()) {
 
 // await waits for done without the mutex, which the caller holds.
 func (v *FS) await(ctx context.Context, done <-chan struct{}) error {
+	return v.awaitEither(ctx, done, nil)
+}
+
+func (v *FS) awaitEither(ctx context.Context, done, other <-chan struct{}) error {
 	select {
 	case <-done:
 		return nil
@@ -195,6 +199,8 @@ func (v *FS) await(ctx context.Context, done <-chan struct{}) error {
 	defer v.mu.Lock()
 	select {
 	case <-done:
+		return nil
+	case <-other:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

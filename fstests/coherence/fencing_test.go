@@ -128,3 +128,16 @@ func TestCachesStayCoherentAcrossAMasterRestart(t *testing.T) {
 		c.Masters[0].Restart()
 	}
 }
+
+func TestClientThatCannotStoreItsBytesLetsGo(t *testing.T) {
+	c, a, b := startWithShortLeases(t)
+	stuck := probe.Hold(t, a.Path("f"))
+	for _, chunkd := range c.Chunkds {
+		chunkd.Kill()
+	}
+	require.NoError(t, stuck.WriteAt("never stored", 0))
+	var stat unix.Stat_t
+	require.NoError(t, unix.Stat(b.Path("f"), &stat))
+	require.Zero(t, stat.Size)
+	require.ErrorIs(t, stuck.Sync(), unix.EIO)
+}

@@ -37,6 +37,9 @@ func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcom
 	if resumed && hello.Attempt < ss.attempt {
 		return nil, errSuperseded
 	}
+	if resumed && !ss.record.Lapsed && s.leases.Overdue(ss.id, arrived.Add(-s.config.Term)) {
+		s.lapse(ss) // or a client that cannot store its bytes would hold others up for good
+	}
 	var err error
 	w.Index, err = s.update(func(tx kv.Txn) error {
 		if !resumed {
