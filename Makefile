@@ -3,7 +3,7 @@ PREFIX ?= /usr/local
 HELPERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/sbin,$(PREFIX)/sbin)
 MOUNTPOINT ?= .run/mnt
 LINT_VERSION := v2.15.0
-SOAK_ROUNDS ?= 20
+SOAK_ROUNDS ?= 1
 
 .PHONY: build run test race lint generate soak bench bench-scale install uninstall clean help
 
@@ -29,8 +29,8 @@ generate: ## Regenerate proto/pb. Needs protoc.
 	protoc --plugin=$$(go tool -n protoc-gen-go) --plugin=$$(go tool -n protoc-gen-go-grpc) \
 		--go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. proto/pb/*.proto
 
-soak: ## Run the end-to-end tests SOAK_ROUNDS times, in random order.
-	go test -timeout 0 -count $(SOAK_ROUNDS) -shuffle on -failfast ./fstests/...
+soak: ## Run the long forms of the end-to-end tests, SOAK_ROUNDS times. Needs PostgreSQL and an idle machine.
+	go test -tags soak -p 1 -timeout 0 -count $(SOAK_ROUNDS) -shuffle on -failfast ./fstests/...
 
 bench: build ## As root, compare with the installed peers. BENCH_ARGS='--rounds 1 -- --jobs 8'
 	go run ./fstests/bench $(BENCH_ARGS)
