@@ -151,7 +151,7 @@ func (s *Service) addStates(e *evaluation) {
 		}
 		q := s.parked[n.Ino]
 		offer := s.awaited == 0 && (q == nil || q.changers == 0) &&
-			!(posix.IsDir(n) && s.contention.Contended(session, n.Ino, use.Changed, time.Now()))
+			(!posix.IsDir(n) || !s.contention.Contended(session, n.Ino, use.Changed, time.Now()))
 		state.Inode, state.Locked = n, len(s.locks[n.Ino]) > 0 || q != nil
 		state.Level, state.Stamp = s.leases.Grant(session, n.Ino, need, offer)
 		e.reply.States[i] = state
