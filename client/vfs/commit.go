@@ -157,6 +157,7 @@ func (v *FS) committed(n *inode, batch []*piece, extents []*pb.Extent, count uin
 		for _, span := range p.spans {
 			for _, e := range slices.Collect(d.bytes.Within(span.Offset, min(span.End(), reached))) {
 				if e.Block == p.id {
+					v.keepWritten(n, e.Offset, p.data[e.BlockOffset:e.BlockEnd()])
 					d.bytes.Clear(e.Offset, e.End())
 				}
 			}

@@ -43,8 +43,8 @@ type File struct {
 type openState struct {
 	files int
 	// unflushed counts the writable files that have a close ahead of them.
-	unflushed int
-	written   bool
+	unflushed     int
+	read, written bool
 
 	poisonings int
 	poisoned   signal

@@ -74,6 +74,7 @@ func (f *File) readPart(ctx context.Context, buf []byte, offset uint64, mode Rea
 			return
 		}
 		p.addCached(n, buf, offset)
+		f.state.read = true
 		if len(buf) > 0 && n.dirty == nil {
 			f.readAhead(offset, uint64(len(buf)), mode)
 			v.readSiblings(n, len(p.copies) > 0)

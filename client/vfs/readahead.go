@@ -22,6 +22,9 @@ const (
 	smallFile    = 256 << 10
 	siblingFiles = 128
 	siblingBytes = 2 << 20
+
+	keptWrites = 8
+	keptBytes  = 32 << 10
 )
 
 // segment is a range of a file that was read ahead. It is dropped once it has
@@ -124,14 +127,29 @@ func (v *FS) addSegment(ft *fetch, n *inode, offset, size uint64) bool {
 		!v.roomToReadAhead(int(size)) {
 		return false
 	}
-	s := &segment{n: n, offset: offset, data: v.memory.get(int(size)), fetch: ft, unread: int(size), users: 1}
+	s := v.newSegment(ft, n, offset, int(size))
+	s.users++
+	ft.segments = append(ft.segments, s)
+	ft.add(n, s.data, offset)
+	return true
+}
+
+func (v *FS) newSegment(ft *fetch, n *inode, offset uint64, size int) *segment {
+	s := &segment{n: n, offset: offset, data: v.memory.get(size), fetch: ft, unread: size}
 	v.memory.ahead += cap(s.data)
 	s.place = v.segments.PushBack(s)
 	n.ahead = append(n.ahead, s)
 	slices.SortFunc(n.ahead, func(a, b *segment) int { return cmp.Compare(a.offset, b.offset) })
-	ft.segments = append(ft.segments, s)
-	ft.add(n, s.data, offset)
-	return true
+	return s
+}
+
+// keepWritten keeps a few small, committed writes to a file that is also being read.
+// The kernel drops all pages of a file that was written, and a database reads its
+// header again right after each commit.
+func (v *FS) keepWritten(n *inode, offset uint64, data []byte) {
+	if n.open != nil && n.open.read && len(data) <= keptBytes && len(n.ahead) < keptWrites && v.roomToReadAhead(len(data)) {
+		copy(v.newSegment(nil, n, offset, len(data)).data, data)
+	}
 }
 
 func (v *FS) start(ft *fetch) {
@@ -161,11 +179,13 @@ func (v *FS) copySegment(ctx context.Context, c segmentCopy, wanted bool) error 
 	if !wanted {
 		return nil
 	}
-	if err := v.await(ctx, s.fetch.done); err != nil {
-		return err
-	}
-	if s.fetch.err != nil {
-		return blockio.ErrGone // the fault may be in bytes that this read does not need
+	if s.fetch != nil {
+		if err := v.await(ctx, s.fetch.done); err != nil {
+			return err
+		}
+		if s.fetch.err != nil {
+			return blockio.ErrGone // the fault may be in bytes that this read does not need
+		}
 	}
 	v.unlocked(func() { copy(c.to, s.data[c.offset-s.offset:]) })
 	if s.unread -= len(c.to); s.unread <= 0 {

@@ -6,8 +6,14 @@ import (
 	"encoding/binary"
 	"fmt"
 
-	"google.golang.org/protobuf/proto"
+	"github.com/dfs/dfs/proto/pb"
 )
+
+// Record is a stored message.
+type Record interface {
+	pb.Message
+	Reset()
+}
 
 // Txn reads the store and its own writes. A failed read looks like a missing
 // key, and makes the transaction fail as a whole when it ends.
@@ -60,18 +66,19 @@ func Number(key []byte, n int) uint64 {
 }
 
 // Load reads a record, and reports whether it exists.
-func Load(tx Txn, key []byte, record proto.Message) bool {
+func Load(tx Txn, key []byte, record Record) bool {
 	value := tx.Get(key)
 	return value != nil && Decode(tx, key, value, record)
 }
 
 // Decode parses a value that Store wrote.
-func Decode(tx Txn, key, value []byte, record proto.Message) bool {
+func Decode(tx Txn, key, value []byte, record Record) bool {
 	if len(value) == 0 || value[0] != recordVersion {
 		tx.Fail(fmt.Errorf("record %x has an unknown format", key))
 		return false
 	}
-	if err := proto.Unmarshal(value[1:], record); err != nil {
+	record.Reset()
+	if err := record.UnmarshalVT(value[1:]); err != nil {
 		tx.Fail(fmt.Errorf("record %x: %w", key, err))
 		return false
 	}
@@ -79,10 +86,8 @@ func Decode(tx Txn, key, value []byte, record proto.Message) bool {
 }
 
 // Store writes a record.
-func Store(tx Txn, key []byte, record proto.Message) {
-	value := make([]byte, 1, 1+proto.Size(record))
-	value[0] = recordVersion
-	value, err := proto.MarshalOptions{UseCachedSize: true}.MarshalAppend(value, record)
+func Store(tx Txn, key []byte, record Record) {
+	value, err := pb.Append(append(make([]byte, 0, 1+record.SizeVT()), recordVersion), record)
 	if err != nil {
 		tx.Fail(fmt.Errorf("record %x: %w", key, err))
 		return

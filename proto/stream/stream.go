@@ -13,7 +13,7 @@ import (
 	"net"
 	"sync"
 
-	"google.golang.org/protobuf/proto"
+	"github.com/dfs/dfs/proto/pb"
 )
 
 const (
@@ -37,8 +37,8 @@ type Conn struct {
 // New wraps an authenticated connection.
 func New(conn net.Conn) *Conn { return &Conn{Conn: conn, in: bufio.NewReaderSize(conn, bufferSize)} }
 
-// Receive reads the next message. After a timeout it can be called again.
-func (c *Conn) Receive(message proto.Message) error {
+// Receive reads the next message into an empty one. After a timeout it can be called again.
+func (c *Conn) Receive(message pb.Message) error {
 	if c.large == nil {
 		header, err := c.in.Peek(headerSize)
 		if err != nil {
@@ -54,7 +54,7 @@ func (c *Conn) Receive(message proto.Message) error {
 				return err
 			}
 			_, _ = c.in.Discard(size) // they are buffered, and stay so until the next read
-			return proto.Unmarshal(frame[headerSize:], message)
+			return message.UnmarshalVT(frame[headerSize:])
 		}
 		c.large = make([]byte, 0, size)
 	}
@@ -64,7 +64,7 @@ func (c *Conn) Receive(message proto.Message) error {
 		return err
 	}
 	c.large = nil
-	return proto.Unmarshal(frame[headerSize:], message)
+	return message.UnmarshalVT(frame[headerSize:])
 }
 
 // Ready reports whether Receive would return without waiting.
@@ -78,11 +78,11 @@ func (c *Conn) Ready() bool {
 
 // Queue adds a message to those that Flush sends. It does not block. Like Flush,
 // it reports a failure by closing the connection, which the reader then notices.
-func (c *Conn) Queue(message proto.Message) {
+func (c *Conn) Queue(message pb.Message) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	start := len(c.out)
-	out, err := proto.MarshalOptions{}.MarshalAppend(append(c.out, make([]byte, headerSize)...), message)
+	out, err := pb.Append(append(c.out, make([]byte, headerSize)...), message)
 	if err != nil {
 		_ = c.Close()
 		return
@@ -114,7 +114,7 @@ func (c *Conn) Flush() {
 }
 
 // Send queues a message and flushes.
-func (c *Conn) Send(message proto.Message) {
+func (c *Conn) Send(message pb.Message) {
 	c.Queue(message)
 	c.Flush()
 }
