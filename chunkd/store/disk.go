@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/dfs/dfs/internal/quick"
 )
 
 // Op labels a disk call for Config.Intercept.
@@ -33,6 +35,8 @@ type disk struct {
 	reserve   int64
 	intercept func(Op, string) error
 	wake      chan struct{}
+	// quick is nil beside other disks, which must carry on if this one hangs.
+	quick *quick.Disk
 
 	// Guarded by Store.mu.
 	err   error
@@ -40,10 +44,14 @@ type disk struct {
 }
 
 func newDisk(dir string, cfg Config) *disk {
-	return &disk{
+	d := &disk{
 		dir: dir, blocks: filepath.Join(dir, blocksDir), reserve: cfg.Reserve, intercept: cfg.Intercept,
 		wake: make(chan struct{}, 1), dirty: map[*replica]struct{}{},
 	}
+	if len(cfg.Dirs) == 1 {
+		d.quick = new(quick.Disk)
+	}
+	return d
 }
 
 func (d *disk) do(op Op, call func() error) error {

@@ -7,8 +7,6 @@ import (
 	"os"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/dfs/dfs/internal/buffer"
 	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/proto/packet"
@@ -20,6 +18,9 @@ type File struct {
 	disk  *disk
 	file  *os.File
 	users atomic.Int32
+	// unsynced counts the bytes written since the last sync; brisk says that it had few.
+	unsynced atomic.Int64
+	brisk    atomic.Bool
 }
 
 func (f *File) retain() *File {
@@ -50,13 +51,21 @@ func (f *File) ReadAt(records []byte, offset int64) (n int, err error) {
 
 func (f *File) writeAt(b []byte, offset int64) error {
 	return f.disk.do(OpWrite, func() error {
-		_, err := f.file.WriteAt(b, offset)
+		write := (*os.File).WriteAt
+		if f.unsynced.Add(int64(len(b))) <= smallAppend && f.brisk.Load() {
+			write = f.disk.quick.WriteAt
+		}
+		_, err := write(f.file, b, offset)
 		return err
 	})
 }
 
 func (f *File) sync() error {
-	return f.disk.do(OpSync, func() error { return os.NewSyscallError("fdatasync", unix.Fdatasync(int(f.file.Fd()))) })
+	sync, few := quick.Sync, f.unsynced.Swap(0) <= smallAppend
+	if f.brisk.Swap(few) && few {
+		sync = f.disk.quick.Sync
+	}
+	return f.disk.do(OpSync, func() error { return sync(f.file) })
 }
 
 // verifiedPrefix is the length of the intact start of the block, up to limit.

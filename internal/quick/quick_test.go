@@ -57,3 +57,23 @@ func TestFileCalls(t *testing.T) {
 	_, err = WriteAt(f, []byte("abc"), 0)
 	require.ErrorIs(t, err, os.ErrClosed)
 }
+
+func TestDiskReportsErrorsOnEitherPath(t *testing.T) {
+	trusted := new(Disk)
+	for _, d := range []*Disk{nil, new(Disk), trusted} {
+		f, err := os.Create(filepath.Join(t.TempDir(), "f"))
+		require.NoError(t, err)
+		trusted.streak.Store(trustAfter)
+		_, err = d.WriteAt(f, []byte("abc"), 1)
+		require.NoError(t, err)
+		require.NoError(t, d.Sync(f))
+		require.NoError(t, f.Close())
+		got, err := os.ReadFile(f.Name())
+		require.NoError(t, err)
+		require.Equal(t, "\x00abc", string(got))
+
+		trusted.streak.Store(trustAfter)
+		require.Error(t, d.Sync(f))
+		require.False(t, trusted.busy.Load())
+	}
+}

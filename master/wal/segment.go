@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -30,13 +29,6 @@ func (s *segment) note(entries []*raftpb.Entry) {
 	if len(entries) > 0 {
 		s.highest = max(s.highest, entries[len(entries)-1].GetIndex())
 	}
-}
-
-func (s *segment) sync() error {
-	if err := unix.Fdatasync(int(s.file.Fd())); err != nil {
-		return &os.PathError{Op: "fdatasync", Path: s.file.Name(), Err: err}
-	}
-	return nil
 }
 
 // zero writes real zeros, so that later syncs need not touch the file's

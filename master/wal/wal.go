@@ -41,12 +41,16 @@ type Options struct {
 	MakeRoom func()
 }
 
+// fewRecords is about what one fsync of a client leaves to sync, in bytes.
+const fewRecords = 2 << 10
+
 // Log allows Append, Sync and one Trim at the same time. After a failed write or
 // sync every later one fails, since the kernel may have dropped the pages.
 type Log struct {
 	dir    directory
 	dirMu  sync.Mutex // guards the spare file
 	syncMu sync.Mutex // one sync at a time
+	disk   quick.Disk
 
 	mu       sync.Mutex
 	segments []*segment // oldest first; the last is being written
@@ -107,7 +111,7 @@ func (l *Log) recover() (Contents, error) {
 		return Contents{}, err
 	}
 	for _, s := range l.segments {
-		if err := s.sync(); err != nil {
+		if err := quick.Sync(s.file); err != nil {
 			return Contents{}, err
 		}
 	}
@@ -217,6 +221,10 @@ func (l *Log) Sync() error {
 	defer l.syncMu.Unlock()
 	l.mu.Lock()
 	target, err := l.written, l.err
+	sync := quick.Sync
+	if target-l.synced <= fewRecords {
+		sync = l.disk.Sync
+	}
 	var dirty []*segment
 	if target > l.synced {
 		dirty = slices.Clone(l.segments[l.countSynced():])
@@ -225,7 +233,7 @@ func (l *Log) Sync() error {
 
 	for _, s := range dirty {
 		if err == nil {
-			err = s.sync()
+			err = sync(s.file)
 		}
 	}
 
