@@ -87,13 +87,15 @@ func (t *Tx) DropTail(ino, block, length uint64) (done bool) {
 		n.LostVersion = n.DataVersion
 	}
 	// From the end, so that the file gets shorter instead of ending in a hole.
-	for _, e := range slices.Backward(lost) {
+	for i, e := range slices.Backward(lost) {
 		if t.work >= stepWork {
 			return false
 		}
 		t.replace(n, e.Offset, e.End())
 		if e.End() == n.Size {
-			n.Size = max(e.Offset, n.SyncedSize)
+			if n.Size = max(kept, n.SyncedSize); i > 0 {
+				n.Size = max(n.Size, lost[i-1].End())
+			}
 		}
 	}
 	for _, mark := range n.Unsynced {

@@ -231,3 +231,13 @@ func TestALostTailShortensAFileButNotBelowItsSyncedSize(t *testing.T) {
 		require.Equal(t, resized([]source{{}, {}, {2, 0}, {1, 8}, {1, 9}}, size), f.contents(ino))
 	}
 }
+
+func TestATailLostAcrossTwoBlocksLeavesNoZerosAtTheEnd(t *testing.T) {
+	f := newFixture(t)
+	f.synced = 0
+	ino := f.create("f")
+	require.NoError(t, f.commit(ino, &pb.Extent{Length: 4, Block: 1}, &pb.Extent{Offset: 4, Length: 4, Block: 2}))
+	f.must(func(t *Tx) error { t.DropTail(ino, 1, 2); return nil })
+	f.must(func(t *Tx) error { t.DropTail(ino, 2, 0); return nil })
+	require.Equal(t, []source{{1, 0}, {1, 1}}, f.contents(ino))
+}
