@@ -107,7 +107,7 @@ func TestDamageIsFound(t *testing.T) {
 		"/dir: it has 3 links":                func(s *sample, tx kv.Txn) { editInode(tx, s.dir, func(n *pb.Inode) { n.Nlink++ }) },
 		"should have 2 names, and has 1":      func(s *sample, tx kv.Txn) { editInode(tx, s.file, func(n *pb.Inode) { n.Nlink++ }) },
 		"/dir/file: it has extents beyond":    func(s *sample, tx kv.Txn) { editInode(tx, s.file, func(n *pb.Inode) { n.Size-- }) },
-		"/dir/file: its extents cover":        func(s *sample, tx kv.Txn) { tx.Delete(kv.Extents.Key(s.file, 1)) },
+		"/dir/file: its extents cover":        func(s *sample, tx kv.Txn) { tx.Delete(kv.Extents.Key(s.file, 0, 1)) },
 		"which records 7":                     func(s *sample, tx kv.Txn) { ledger.Files(block).Set(tx, s.file, 7) },
 		"is kept for inode 99":                func(_ *sample, tx kv.Txn) { ledger.Files(block).Set(tx, 99, 7) },
 		"does not exist":                      func(_ *sample, tx kv.Txn) { ledger.Store(tx, block, nil) },

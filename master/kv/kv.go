@@ -41,7 +41,7 @@ type Space byte
 const (
 	Counters Space = 'c' // name
 	Names    Space = 'd' // directory, name
-	Extents  Space = 'e' // inode, end offset
+	Extents  Space = 'e' // inode, generation, end offset
 	Inodes   Space = 'i' // inode
 	Listings Space = 'l' // directory, cookie
 	Outcomes Space = 'o' // session, slot

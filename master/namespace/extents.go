@@ -13,10 +13,13 @@ const (
 	// more, and are then read and written without a scan.
 	inlineExtents = 8
 	// stepWork bounds the extents that one transaction deals with.
-	stepWork = 4096
+	stepWork          = 4096
+	toleratedDeadKeys = 128
 	// endless is beyond the end of any file.
 	endless = 1 << 63
 )
+
+func extentKey(n *pb.Inode, end uint64) []byte { return kv.Extents.Key(n.Ino, n.Generation, end) }
 
 // extents returns up to limit extents of n that overlap [start, end), and the
 // offset up to which the list is complete.
@@ -43,7 +46,7 @@ func (t *Tx) extents(n *pb.Inode, start, end uint64, limit int) (list []extent.E
 		return list, reached
 	}
 	var stored pb.Extent
-	t.KV.Scan(kv.Extents.Key(n.Ino), kv.Extents.Key(n.Ino, start+1), func(key, value []byte) bool {
+	t.KV.Scan(kv.Extents.Key(n.Ino, n.Generation), extentKey(n, start+1), func(key, value []byte) bool {
 		return kv.Decode(t.KV, key, value, &stored) && visit(extent.FromProto(&stored))
 	})
 	return list, reached
@@ -78,11 +81,29 @@ func (t *Tx) replace(n *pb.Inode, start, end uint64, with ...extent.Extent) (rea
 			t.addExtent(n, e)
 		}
 	}
-	if n.Allocated == 0 {
-		n.Spilled = false
+	if n.Spilled && (n.LiveKeys == 0 || n.DeadKeys > toleratedDeadKeys+n.LiveKeys && n.LiveKeys <= stepWork && t.work < stepWork) {
+		t.renewKeys(n)
 	}
 	t.save(n)
 	return reached, overwrote
+}
+
+// renewKeys moves the extents of n to keys without a past, or back into the inode.
+// A scan steps over deleted keys, and a file that is rewritten again and again
+// would otherwise get slower until the store compacts them away.
+func (t *Tx) renewKeys(n *pb.Inode) {
+	var list []extent.Extent
+	if n.LiveKeys > 0 {
+		list, _ = t.extents(n, 0, endless, stepWork)
+	}
+	t.work += len(list)
+	for _, e := range list {
+		t.removeExtent(n, e)
+	}
+	n.Spilled, n.Generation, n.DeadKeys = false, n.Generation+1, 0
+	for _, e := range list {
+		t.addExtent(n, e)
+	}
 }
 
 func has(sorted []extent.Extent, e extent.Extent) bool {
@@ -95,7 +116,9 @@ func has(sorted []extent.Extent, e extent.Extent) bool {
 func (t *Tx) removeExtent(n *pb.Inode, e extent.Extent) {
 	t.account(n, e.Block, -int64(e.Length))
 	if n.Spilled {
-		t.KV.Delete(kv.Extents.Key(n.Ino, e.End()))
+		t.KV.Delete(extentKey(n, e.End()))
+		n.LiveKeys--
+		n.DeadKeys++
 		return
 	}
 	n.Extents = slices.DeleteFunc(n.Extents, func(old *pb.Extent) bool { return old.Offset == e.Offset })
@@ -109,7 +132,8 @@ func (t *Tx) addExtent(n *pb.Inode, e extent.Extent) {
 		return
 	}
 	for _, e := range n.Extents {
-		kv.Store(t.KV, kv.Extents.Key(n.Ino, e.Offset+e.Length), e)
+		kv.Store(t.KV, extentKey(n, e.Offset+e.Length), e)
+		n.LiveKeys++
 	}
 	n.Extents, n.Spilled = nil, true
 }

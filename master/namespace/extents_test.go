@@ -241,3 +241,17 @@ func TestATailLostAcrossTwoBlocksLeavesNoZerosAtTheEnd(t *testing.T) {
 	f.must(func(t *Tx) error { t.DropTail(ino, 2, 0); return nil })
 	require.Equal(t, []source{{1, 0}, {1, 1}}, f.contents(ino))
 }
+
+func TestRewritingAFileLeavesFewDeletedKeysInTheWayOfScans(t *testing.T) {
+	f := newFixture(t)
+	ino := f.create("f")
+	for round := range uint64(200) {
+		for i := range uint64(20) {
+			require.NoError(t, f.commit(ino, &pb.Extent{Offset: 1000 * i, Length: 1 + round, Block: 1 + round%2}))
+		}
+		n := f.inode(ino)
+		require.EqualValues(t, 20, n.LiveKeys)
+		require.LessOrEqual(t, n.DeadKeys, toleratedDeadKeys+n.LiveKeys)
+	}
+	require.NotZero(t, f.inode(ino).Generation)
+}

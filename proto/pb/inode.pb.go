@@ -60,7 +60,12 @@ type Inode struct {
 	// The size when unsynced was last empty. Lost bytes never shorten the file further.
 	SyncedSize uint64 `protobuf:"varint,26,opt,name=synced_size,json=syncedSize,proto3" json:"synced_size,omitempty"`
 	// The data version at which a power cut last took bytes.
-	LostVersion   uint64 `protobuf:"varint,27,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
+	LostVersion uint64 `protobuf:"varint,27,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
+	// Spilled extents have this number in their keys. So many exist under it, and so
+	// many were deleted.
+	Generation    uint64 `protobuf:"varint,28,opt,name=generation,proto3" json:"generation,omitempty"`
+	LiveKeys      uint64 `protobuf:"varint,29,opt,name=live_keys,json=liveKeys,proto3" json:"live_keys,omitempty"`
+	DeadKeys      uint64 `protobuf:"varint,30,opt,name=dead_keys,json=deadKeys,proto3" json:"dead_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -280,6 +285,27 @@ func (x *Inode) GetSyncedSize() uint64 {
 func (x *Inode) GetLostVersion() uint64 {
 	if x != nil {
 		return x.LostVersion
+	}
+	return 0
+}
+
+func (x *Inode) GetGeneration() uint64 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *Inode) GetLiveKeys() uint64 {
+	if x != nil {
+		return x.LiveKeys
+	}
+	return 0
+}
+
+func (x *Inode) GetDeadKeys() uint64 {
+	if x != nil {
+		return x.DeadKeys
 	}
 	return 0
 }
@@ -758,7 +784,7 @@ var File_proto_pb_inode_proto protoreflect.FileDescriptor
 
 const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
-	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xf2\x05\n" +
+	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xcc\x06\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -793,7 +819,12 @@ const file_proto_pb_inode_proto_rawDesc = "" +
 	"has_xattrs\x18\x19 \x01(\bR\thasXattrs\x12\x1f\n" +
 	"\vsynced_size\x18\x1a \x01(\x04R\n" +
 	"syncedSize\x12!\n" +
-	"\flost_version\x18\x1b \x01(\x04R\vlostVersion\"q\n" +
+	"\flost_version\x18\x1b \x01(\x04R\vlostVersion\x12\x1e\n" +
+	"\n" +
+	"generation\x18\x1c \x01(\x04R\n" +
+	"generation\x12\x1b\n" +
+	"\tlive_keys\x18\x1d \x01(\x04R\bliveKeys\x12\x1b\n" +
+	"\tdead_keys\x18\x1e \x01(\x04R\bdeadKeys\"q\n" +
 	"\x06Extent\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x14\n" +

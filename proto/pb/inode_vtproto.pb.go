@@ -49,6 +49,27 @@ func (m *Inode) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.DeadKeys != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.DeadKeys))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf0
+	}
+	if m.LiveKeys != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LiveKeys))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xe8
+	}
+	if m.Generation != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Generation))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xe0
+	}
 	if m.LostVersion != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LostVersion))
 		i--
@@ -745,6 +766,15 @@ func (m *Inode) SizeVT() (n int) {
 	}
 	if m.LostVersion != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.LostVersion))
+	}
+	if m.Generation != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Generation))
+	}
+	if m.LiveKeys != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.LiveKeys))
+	}
+	if m.DeadKeys != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.DeadKeys))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -1497,6 +1527,63 @@ func (m *Inode) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.LostVersion |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 28:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Generation", wireType)
+			}
+			m.Generation = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Generation |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 29:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LiveKeys", wireType)
+			}
+			m.LiveKeys = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.LiveKeys |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 30:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field DeadKeys", wireType)
+			}
+			m.DeadKeys = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.DeadKeys |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
