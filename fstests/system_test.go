@@ -11,18 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/fstests/cluster"
+	"github.com/dfs/dfs/fstests/probe"
 )
 
 // These tests mount over system directories, inside the mount namespace that
 // cluster.Main makes. That is why they do not run in parallel.
 
 const asNobody = "setpriv --reuid 65534 --regid 65534 --clear-groups "
-
-func needRoot(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root can use mount(8) and act as other users")
-	}
-}
 
 func mountOver(t *testing.T, source, target, fstype string, flags uintptr, data string) {
 	t.Helper()
@@ -51,7 +46,7 @@ func requireSuccess(t *testing.T, result cluster.Result) {
 }
 
 func TestSystemMount(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	install(t, c, "/sbin/mount.fuse.dfs")
 	dir, source, options := c.Mkdir("mnt"), c.MasterList()+":/", "key="+c.KeyFile+","+logOption(c)
@@ -78,7 +73,7 @@ func TestSystemMount(t *testing.T) {
 }
 
 func TestFstab(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	install(t, c, "/sbin/mount.fuse.dfs")
 	dir, fstab := c.Mkdir("mnt"), filepath.Join(c.Dir, "fstab")
@@ -93,7 +88,7 @@ func TestFstab(t *testing.T) {
 }
 
 func TestMountThroughTheHelperOfFuse3(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	install(t, c, "/usr/bin/dfs")
 	dir := c.Mkdir("mnt")
@@ -103,7 +98,7 @@ func TestMountThroughTheHelperOfFuse3(t *testing.T) {
 }
 
 func TestMissingKeyAndMasterAreExplained(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	dir, etc := c.Mkdir("mnt"), c.Mkdir("etc")
 	mountOver(t, etc, "/etc", "", unix.MS_BIND, "")
@@ -118,7 +113,7 @@ func TestMissingKeyAndMasterAreExplained(t *testing.T) {
 }
 
 func TestRootsMountIsOpenToAllUnderNormalPermissions(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	c.Shell(`cd "$1"; echo a >public; echo b >secret; chmod 644 public; chmod 600 secret; mkdir -m 1777 tmp`, c.Mount().Dir)
 	require.Equal(t, "a\n65534\n", c.Shell(asNobody+`sh -ec 'cat mount0/public; : >mount0/tmp/f; stat -c %u mount0/tmp/f'`))
@@ -139,7 +134,7 @@ func openFuseToAll(t *testing.T, c *cluster.Cluster) {
 }
 
 func TestOrdinaryUserMounts(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	openFuseToAll(t, c)
 	root := c.Mount()
@@ -171,7 +166,7 @@ func TestOrdinaryUserMounts(t *testing.T) {
 }
 
 func TestMountOnTopOfAnotherMount(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	c := cluster.Start(t, cluster.Config{})
 	m := c.NewMount("/")
 	mountOver(t, "tmpfs", m.Dir, "tmpfs", 0, "")
@@ -185,7 +180,7 @@ func TestMountOnTopOfAnotherMount(t *testing.T) {
 
 // Off loopback, every connection stays encrypted.
 func TestClusterOverTLS(t *testing.T) {
-	needRoot(t)
+	probe.NeedRoot(t)
 	t.Parallel()
 	c := cluster.New(t, cluster.Config{})
 	putFile(t, c.Dir+"/big", noise(16, 20*mib+1))

@@ -26,11 +26,16 @@ var (
 	Bob   = User{UID: 7002, GID: 7002}
 )
 
-// NeedRoot skips a test that acts as other users, unless it can.
+// NeedRoot skips a test that mounts or acts as other users, unless it can. In CI it fails it.
 func NeedRoot(t testing.TB) {
 	t.Helper()
-	if os.Geteuid() != 0 {
-		t.Skip("only root can act as other users")
+	const reason = "only root can use mount(8) and act as other users"
+	switch {
+	case os.Geteuid() == 0:
+	case os.Getenv("CI") != "":
+		t.Fatal(reason)
+	default:
+		t.Skip(reason)
 	}
 }
 

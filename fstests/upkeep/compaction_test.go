@@ -15,6 +15,7 @@ import (
 
 	"github.com/dfs/dfs/client"
 	"github.com/dfs/dfs/fstests/cluster"
+	"github.com/dfs/dfs/fstests/probe"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -114,9 +115,7 @@ func TestKillsDuringARewriteLeakNothing(t *testing.T) {
 }
 
 func TestFullDisksAreCompacted(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("mounting small disks needs root")
-	}
+	probe.NeedRoot(t)
 	t.Parallel()
 	s := &site{cluster.New(t, cluster.Config{LeaseTerm: 2 * time.Second}), t, map[string][]byte{}}
 	for _, chunkd := range s.Chunkds {
