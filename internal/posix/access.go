@@ -26,16 +26,14 @@ func OpenAccess(flags uint32) uint32 {
 	return Read | Write
 }
 
-func privileged(c *pb.Caller) bool { return c.GetChecked() || c.GetUid() == 0 }
+// Privileged reports whether c is exempt from the rules for owners and set-id bits.
+func Privileged(c *pb.Caller) bool { return c.GetChecked() || c.GetUid() == 0 }
 
-func owns(c *pb.Caller, n *pb.Inode) bool { return privileged(c) || c.GetUid() == n.Uid }
+func owns(c *pb.Caller, n *pb.Inode) bool { return Privileged(c) || c.GetUid() == n.Uid }
 
 func inGroup(c *pb.Caller, gid uint32) bool {
 	return c.GetGid() == gid || slices.Contains(c.GetGroups(), gid)
 }
-
-// Privileged reports whether a write by c leaves a file's set-id bits alone.
-func Privileged(c *pb.Caller) bool { return privileged(c) }
 
 // Access checks that c has all the wanted kinds of access to n.
 func Access(c *pb.Caller, n *pb.Inode, want uint32) error {
@@ -94,9 +92,9 @@ func MayUseXattr(c *pb.Caller, n *pb.Inode, name string, want uint32) error {
 	case rest == "" || strings.Contains(name, "\x00"):
 		return syscall.EINVAL
 	case space == "security":
-		allowed = want == Read || privileged(c)
+		allowed = want == Read || Privileged(c)
 	case space == "trusted":
-		allowed = privileged(c)
+		allowed = Privileged(c)
 	case !IsRegular(n) && !IsDir(n):
 		allowed = false
 	case want == Write && IsDir(n) && n.Mode&syscall.S_ISVTX != 0 && !owns(c, n):

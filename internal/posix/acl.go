@@ -142,7 +142,7 @@ func SetACL(c *pb.Caller, n *pb.Inode, name string, value []byte, clearSetGID bo
 	default:
 		n.Mode = n.Mode&^0o777 | a.mode()
 		n.AccessAcl = a.withMode(n.Mode)
-		if clearSetGID || !privileged(c) && !inGroup(c, n.Gid) {
+		if clearSetGID || !Privileged(c) && !inGroup(c, n.Gid) {
 			n.Mode &^= syscall.S_ISGID
 		}
 	}

@@ -24,7 +24,7 @@ func NewInode(c *pb.Caller, dir *pb.Inode, req *pb.Create, now int64) (*pb.Inode
 		n.Gid = dir.Gid
 		if IsDir(n) {
 			n.Mode |= syscall.S_ISGID
-		} else if !privileged(c) && !inGroup(c, n.Gid) && n.Mode&syscall.S_IXGRP != 0 {
+		} else if !Privileged(c) && !inGroup(c, n.Gid) && n.Mode&syscall.S_IXGRP != 0 {
 			n.Mode &^= syscall.S_ISGID
 		}
 	}
@@ -47,7 +47,7 @@ func setKind(c *pb.Caller, n *pb.Inode, req *pb.Create) error {
 	switch Type(n) {
 	case syscall.S_IFREG, syscall.S_IFDIR, syscall.S_IFIFO, syscall.S_IFSOCK:
 	case syscall.S_IFCHR, syscall.S_IFBLK:
-		if !privileged(c) {
+		if !Privileged(c) {
 			return syscall.EPERM
 		}
 		n.Rdev = req.Rdev
@@ -106,7 +106,7 @@ func SetAttr(c *pb.Caller, n *pb.Inode, change *pb.AttrChange, now int64) error 
 	set(&n.BlockSize, change.BlockSize)
 	if change.Mode != nil {
 		n.Mode = Type(n) | *change.Mode&0o7777
-		if !privileged(c) && !inGroup(c, n.Gid) {
+		if !Privileged(c) && !inGroup(c, n.Gid) {
 			n.Mode &^= syscall.S_ISGID
 		}
 		n.AccessAcl = acl(n.AccessAcl).withMode(n.Mode)
@@ -128,7 +128,7 @@ func maySetAttr(c *pb.Caller, n *pb.Inode, change *pb.AttrChange) error {
 	if err := checkLayout(replication, blockSize); err != nil {
 		return err
 	}
-	if privileged(c) {
+	if Privileged(c) {
 		return nil
 	}
 	ownerOnly := change.Mode != nil || change.Uid != nil || change.Gid != nil || change.Atime != nil ||
