@@ -5,12 +5,13 @@ import (
 	"net"
 
 	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/proto/stream"
 )
 
 // attach passes a client on to the current reign, or to the leader.
-func (s *Server) attach(socket net.Conn) {
+func (s *Server) attach(socket net.Conn, credential *trust.Credential) {
 	conn := stream.New(socket)
 	defer conn.Close()
 	defer context.AfterFunc(s.ctx, func() { _ = conn.Close() })()
@@ -19,7 +20,7 @@ func (s *Server) attach(socket net.Conn) {
 		return
 	}
 	if service := s.service.Load(); service != nil {
-		service.Attach(conn, first.Hello)
+		service.Attach(conn, credential, first.Hello)
 	} else {
 		conn.Send(&pb.ToClient{Leader: new(s.replica.Leader())})
 	}

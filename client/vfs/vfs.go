@@ -110,15 +110,19 @@ func Connect(ctx context.Context, config Config) (*FS, error) {
 	v.ctx, v.stop = context.WithCancel(context.Background())
 	v.blocks = blockio.New(blockio.Config{Master: blockMaster{v}, Key: config.Key, Log: config.Log})
 	v.background.Go(v.keepHouse)
-	if err := v.findRoot(ctx, config.Root); err != nil {
+	if err := v.findRoot(ctx, config.Key.Credential(), config.Root); err != nil {
 		return nil, errors.Join(err, v.Close(ctx))
 	}
 	return v, nil
 }
 
-func (v *FS) findRoot(ctx context.Context, path string) (err error) {
+func (v *FS) findRoot(ctx context.Context, credential *trust.Credential, path string) (err error) {
 	caller := &pb.Caller{Checked: true}
-	v.root, err = v.GetAttr(ctx, posix.RootIno)
+	top := uint64(posix.RootIno)
+	if credential != nil {
+		top = credential.Root
+	}
+	v.root, err = v.GetAttr(ctx, top)
 	for name := range strings.SplitSeq(path, "/") {
 		if err == nil && name != "" && name != "." {
 			v.root, err = v.Lookup(ctx, caller, v.root.Ino, name)

@@ -68,7 +68,7 @@ const (
 
 // WithSessions makes a server pass the connections of DialSession to serve, which
 // must close them.
-func (k *Key) WithSessions(serve func(net.Conn)) grpc.ServerOption {
+func (k *Key) WithSessions(serve func(net.Conn, *Credential)) grpc.ServerOption {
 	return grpc.Creds(transport{k, serve})
 }
 
@@ -94,10 +94,10 @@ func (k *Key) announce(ctx context.Context, raw net.Conn, protocol byte) (net.Co
 // transport runs our handshake on gRPC's connections.
 type transport struct {
 	key      *Key
-	sessions func(net.Conn)
+	sessions func(net.Conn, *Credential)
 }
 
-type authInfo struct{}
+type authInfo struct{ peer *Credential }
 
 func (authInfo) AuthType() string { return "dfs" }
 
@@ -108,18 +108,19 @@ func (t transport) ClientHandshake(ctx context.Context, _ string, raw net.Conn) 
 
 func (t transport) ServerHandshake(raw net.Conn) (net.Conn, credentials.AuthInfo, error) {
 	var protocol [1]byte
+	var peer *Credential
 	conn, err := handshake(context.Background(), raw, func(raw net.Conn) (net.Conn, error) {
-		conn, err := t.key.greetClient(raw)
+		conn, err := t.key.greetClient(raw, &peer)
 		if err == nil {
 			_, err = io.ReadFull(conn, protocol[:])
 		}
 		return conn, err
 	})
 	if err != nil || protocol[0] != speaksSession || t.sessions == nil {
-		return conn, authInfo{}, err
+		return conn, authInfo{peer}, err
 	}
 	_ = raw.SetDeadline(time.Time{}) // gRPC's; this fails only if the connection is closed
-	t.sessions(conn)
+	t.sessions(conn, peer)
 	return nil, nil, credentials.ErrConnDispatched
 }
 

@@ -23,6 +23,7 @@ const (
 var (
 	errRefused  = errors.New("peer refused")
 	errWrongKey = fmt.Errorf("%w: it has a different cluster key", errRefused)
+	errNoServer = fmt.Errorf("%w: it has a restricted credential, and a server needs the cluster key", errRefused)
 )
 
 var dialer = net.Dialer{Timeout: handshakeTimeout}
@@ -69,7 +70,7 @@ func (k *Key) Dial(ctx context.Context, addr string) (net.Conn, error) {
 
 // Accept is the server's side of Dial. It closes raw if it fails.
 func (k *Key) Accept(ctx context.Context, raw net.Conn) (net.Conn, error) {
-	return handshake(ctx, raw, k.greetClient)
+	return handshake(ctx, raw, func(raw net.Conn) (net.Conn, error) { return k.greetClient(raw, new(*Credential)) })
 }
 
 func handshake(ctx context.Context, raw net.Conn, greet func(net.Conn) (net.Conn, error)) (net.Conn, error) {
@@ -87,8 +88,29 @@ func handshake(ctx context.Context, raw net.Conn, greet func(net.Conn) (net.Conn
 	return conn, nil
 }
 
+// secure starts TLS, whose handshake fails unless admit accepts the peer.
+func (k *Key) secure(raw net.Conn, side func(net.Conn, *tls.Config) *tls.Conn, admit func(*Credential) error) *secureConn {
+	config := k.tls.Clone()
+	config.VerifyConnection = func(state tls.ConnectionState) error {
+		if len(state.PeerCertificates) == 0 {
+			return errWrongKey
+		}
+		peer, err := k.identify(state.PeerCertificates[0])
+		if err != nil {
+			return err
+		}
+		return admit(peer)
+	}
+	return newSecureConn(raw, side, config)
+}
+
 func (k *Key) greetServer(raw net.Conn) (net.Conn, error) {
-	secure := newSecureConn(raw, tls.Client, k.tls)
+	secure := k.secure(raw, tls.Client, func(peer *Credential) error {
+		if peer != nil {
+			return errNoServer
+		}
+		return nil
+	})
 	ours := hello{k.version, path{endpointOf(raw.LocalAddr()), endpointOf(raw.RemoteAddr())}}
 	if err := binary.Write(secure, binary.BigEndian, ours); err != nil {
 		return nil, err
@@ -106,8 +128,12 @@ func (k *Key) greetServer(raw net.Conn) (net.Conn, error) {
 	return raw, err
 }
 
-func (k *Key) greetClient(raw net.Conn) (net.Conn, error) {
-	secure := newSecureConn(raw, tls.Server, k.tls)
+// greetClient sets *peer to the client's credential.
+func (k *Key) greetClient(raw net.Conn, peer **Credential) (net.Conn, error) {
+	secure := k.secure(raw, tls.Server, func(credential *Credential) error {
+		*peer = credential
+		return nil
+	})
 	var theirs hello
 	if err := binary.Read(secure, binary.BigEndian, &theirs); err != nil {
 		return nil, err

@@ -24,10 +24,15 @@ const (
 	maxKeyFile = 4096
 )
 
-// Key is the secret that all members of a cluster share.
+var errDamaged = errors.New("is damaged or cut short; copy it again")
+
+// Key is the secret that all members of a cluster share, or a restricted credential.
 type Key struct {
-	tls     *tls.Config
-	version uint16
+	text       string // As in its file.
+	cluster    ed25519.PublicKey
+	credential *Credential
+	tls        *tls.Config
+	version    uint16
 }
 
 // NewKey returns a random key that exists only in memory.
@@ -40,12 +45,15 @@ func NewKey() *Key {
 }
 
 // GenerateKey writes a new key to path, which must not exist.
-func GenerateKey(path string) error {
+func GenerateKey(path string) error { return NewKey().Save(path) }
+
+// Save writes the key to path, which must not exist.
+func (k *Key) Save(path string) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("create key: %w", err)
 	}
-	_, err = fmt.Fprintf(file, "%s%x\n", keyPrefix, newSecret())
+	_, err = fmt.Fprintln(file, k.text)
 	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
 		_ = os.Remove(path)
 		return fmt.Errorf("write key: %w", err)
@@ -53,7 +61,7 @@ func GenerateKey(path string) error {
 	return nil
 }
 
-// LoadKey reads a file that GenerateKey wrote.
+// LoadKey reads a file that Save wrote.
 func LoadKey(path string) (*Key, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -64,11 +72,11 @@ func LoadKey(path string) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read key: %w", err)
 	}
-	secret, err := parseSecret(string(text))
+	key, err := parseKey(string(text))
 	if err != nil {
 		return nil, fmt.Errorf("key file %q %w", path, err)
 	}
-	return deriveKey(secret)
+	return key, nil
 }
 
 func newSecret() []byte {
@@ -77,10 +85,13 @@ func newSecret() []byte {
 	return secret
 }
 
-// parseSecret ignores what editors and terminals add: white space and a byte order mark.
-func parseSecret(text string) ([]byte, error) {
+// parseKey ignores what editors and terminals add: white space and a byte order mark.
+func parseKey(text string) (*Key, error) {
 	text = strings.Join(strings.Fields(strings.TrimPrefix(text, "\ufeff")), "")
-	if !strings.HasPrefix(text, keyMagic) {
+	if encoded, ok := strings.CutPrefix(text, credentialPrefix); ok {
+		return parseCredential(encoded)
+	}
+	if !strings.HasPrefix(text, keyMagic) && !strings.HasPrefix(text, credentialMagic) {
 		return nil, errors.New("is not a dfs key; `dfs keygen FILE` makes one")
 	}
 	digits, ok := strings.CutPrefix(text, keyPrefix)
@@ -89,13 +100,12 @@ func parseSecret(text string) ([]byte, error) {
 	}
 	secret, err := hex.DecodeString(digits)
 	if err != nil || len(secret) != secretSize {
-		return nil, errors.New("is damaged or cut short; copy it again")
+		return nil, errDamaged
 	}
-	return secret, nil
+	return deriveKey(secret)
 }
 
 // deriveKey turns the secret into one key pair that every member presents.
-// A peer is trusted for holding that pair, so names and dates play no part.
 func deriveKey(secret []byte) (*Key, error) {
 	seed, err := hkdf.Key(sha256.New, secret, nil, "dfs tls identity v1", ed25519.SeedSize)
 	if err != nil {
@@ -108,18 +118,19 @@ func deriveKey(secret []byte) (*Key, error) {
 	if err != nil {
 		return nil, fmt.Errorf("derive certificate: %w", err)
 	}
-	return &Key{version: protocolVersion, tls: &tls.Config{
+	return &Key{
+		text: keyPrefix + hex.EncodeToString(secret), cluster: public, version: protocolVersion,
+		tls: tlsConfig(tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: private}),
+	}, nil
+}
+
+func tlsConfig(certificate tls.Certificate) *tls.Config {
+	return &tls.Config{
 		MinVersion:                  tls.VersionTLS13,
-		Certificates:                []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}},
+		Certificates:                []tls.Certificate{certificate},
 		ClientAuth:                  tls.RequireAnyClientCert,
 		SessionTicketsDisabled:      true,
 		DynamicRecordSizingDisabled: true,
-		InsecureSkipVerify:          true, // VerifyConnection replaces the check of names and dates.
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if len(state.PeerCertificates) == 0 || !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errWrongKey
-			}
-			return nil
-		},
-	}}, nil
+		InsecureSkipVerify:          true, // Key.secure replaces the check of names and dates.
+	}
 }

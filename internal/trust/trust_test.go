@@ -90,7 +90,7 @@ func TestOnlyLoopbackStaysOnHost(t *testing.T) {
 
 func TestRefusals(t *testing.T) {
 	key := NewKey()
-	for reason, other := range map[string]*Key{"cluster key": NewKey(), "protocol version": {tls: key.tls, version: key.version + 1}} {
+	for reason, other := range map[string]*Key{"cluster key": NewKey(), "protocol version": {tls: key.tls, cluster: key.cluster, version: key.version + 1}} {
 		addr, accepted := greeter(t, key)
 		_, err := other.Dial(t.Context(), addr)
 		require.ErrorContains(t, err, reason)
@@ -101,7 +101,7 @@ func TestRefusals(t *testing.T) {
 
 func TestServerChecksTheClient(t *testing.T) {
 	key, lax := NewKey(), NewKey()
-	lax.tls.VerifyConnection = nil
+	lax.cluster = key.cluster
 	addr, accepted := greeter(t, key)
 	_, err := lax.Dial(t.Context(), addr)
 	require.Error(t, err)

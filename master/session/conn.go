@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/proto/pb"
@@ -32,6 +33,8 @@ type conn struct {
 	ctx     context.Context
 	close   context.CancelFunc
 	session *session
+	// credential is nil for a holder of the cluster key. All connections of a session have the same.
+	credential *trust.Credential
 	// calls counts the requests whose replies have not been sent.
 	calls atomic.Int32
 	// renewing is set while a heartbeat waits for the quorum.
@@ -56,8 +59,8 @@ type outgoing struct {
 }
 
 // Attach serves a connection until it, its session or the reign ends.
-func (s *Service) Attach(socket *stream.Conn, hello *pb.Hello) {
-	c := &conn{stream: socket, reign: s.reign, waiting: map[uint64]*call{}, more: make(chan struct{}, 1)}
+func (s *Service) Attach(socket *stream.Conn, credential *trust.Credential, hello *pb.Hello) {
+	c := &conn{stream: socket, credential: credential, reign: s.reign, waiting: map[uint64]*call{}, more: make(chan struct{}, 1)}
 	c.ctx, c.close = context.WithCancel(s.reign.Context())
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
