@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/dfs/dfs/tools/term"
 )
 
 // The exit codes are those of mount(8).
@@ -35,7 +37,7 @@ func main() {
 	root := newRootCommand()
 	root.SetArgs(commandLine(root, os.Args))
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "dfs:", strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; "))
+		fmt.Fprintln(os.Stderr, "dfs:", term.Clean(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
 		if errors.As(err, new(mountFailure)) {
 			os.Exit(exitMountFailed)
 		}
@@ -64,6 +66,7 @@ func newRootCommand() *cobra.Command {
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
 		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
 		newStatusCommand(), newNodeCommand(), newBenchCommand())
+	addManual(root)
 	return root
 }
 

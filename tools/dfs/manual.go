@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"runtime"
+	"runtime/debug"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/dfs/dfs/tools/manual"
+	"github.com/dfs/dfs/tools/term"
+)
+
+// version is set by the linker for a package: -X main.version=V.
+var version string
+
+// addManual adds the commands that describe the program, and sorts all into groups.
+func addManual(root *cobra.Command) {
+	root.AddCommand(newVersionCommand(), newManualCommand())
+	root.InitDefaultCompletionCmd()
+	root.InitDefaultHelpCmd()
+	groups := []struct {
+		title    string
+		commands []string
+	}{
+		{"Running", []string{"up", "keygen", "master", "chunkd", "mount"}},
+		{"Files", []string{
+			"ls", "stat", "cat", "tail", "put", "get", "getmerge", "cp", "mv", "rm", "mkdir", "du", "df",
+			"chmod", "chown", "truncate", "checksum", "locate", "setrep",
+		}},
+		{"Watching", []string{"status", "top", "clients", "console", "fsck", "bench"}},
+		{"Administration", nil}, // all that no other group names
+		{"About", []string{"version", "completion", "help"}},
+	}
+	for _, cmd := range root.Commands() {
+		cmd.GroupID = "Administration"
+	}
+	for _, group := range groups {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, cmd := range root.Commands() {
+			if slices.Contains(group.commands, cmd.Name()) {
+				cmd.GroupID = group.title
+			}
+		}
+	}
+}
+
+func newManualCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:    "manual [DIR]",
+		Short:  "Write man pages and completions to DIR, laid out as in /usr/share, or print the command reference",
+		Hidden: true,
+		Args:   cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 {
+				return manual.Write(cmd.Root(), args[0])
+			}
+			_, err := io.WriteString(cmd.OutOrStdout(), reference(cmd.Root()))
+			return err
+		},
+	}
+}
+
+func reference(root *cobra.Command) string { return manual.Reference(root, "master", "key", "timeout") }
+
+// versionReport is the output of --json. Scripts depend on its names.
+type versionReport struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+}
+
+func newVersionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "version [--json]", Short: "Print the version of this program", Example: "  dfs version", Args: operands()}
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		report := versionReport{version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
+		if build, ok := debug.ReadBuildInfo(); ok && version == "" {
+			report.Version = build.Main.Version
+		}
+		if *asJSON {
+			return term.JSON(cmd.OutOrStdout(), report)
+		}
+		_, err := fmt.Fprintf(cmd.OutOrStdout(), "dfs %s (%s, %s)\n", report.Version, report.Go, report.Platform)
+		return err
+	}
+	return cmd
+}
