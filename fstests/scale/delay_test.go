@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/dfs/dfs/fstests/cluster"
+	"github.com/dfs/dfs/fstests/network"
 )
 
 var (
@@ -29,10 +31,12 @@ func BenchmarkDelay(b *testing.B) {
 }
 
 func measureDelay(b *testing.B, masters int) {
-	n, c := newNetwork(b, copies+1), newCluster(b, masters)
-	startOnHosts(b, c, n.hosts)
-	clientHost := n.hosts[copies]
-	clientHost.run(b, func() {
+	n, c := network.New(b, copies+1), newCluster(b, masters)
+	// A thread that sleeps to delay a packet must not keep the others from running.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2*len(n.Hosts) + 1))
+	startOnHosts(b, c, n.Hosts)
+	clientHost := n.Hosts[copies]
+	clientHost.Run(b, func() {
 		c.Await("all chunkds are live", func() bool {
 			return strings.Contains(c.Dfs("status", "--json").Stdout, fmt.Sprint(`"live_chunkds": `, copies))
 		})
@@ -41,10 +45,10 @@ func measureDelay(b *testing.B, masters int) {
 			"--settle", "--only=write-big,read-big,append-fsync,create-empty,write-tree,stat-tree,read-tree,rm-tree",
 			fmt.Sprintf("--size=%dMiB", *delaySize), fmt.Sprint("--files=", *delayFiles), fmt.Sprint("--time=", *duration/3),
 		}
-		b.ReportMetric(milliseconds(ping(b, n.hosts[0])), "undelayed-round-trip-ms")
+		b.ReportMetric(milliseconds(ping(b, n.Hosts[0])), "undelayed-round-trip-ms")
 		undelayed := runBench(b, c, first, second, args...)
-		n.delay.Store(int64(*roundTrip / 2))
-		b.ReportMetric(milliseconds(ping(b, n.hosts[0])), "round-trip-ms")
+		n.SetDelay(*roundTrip / 2)
+		b.ReportMetric(milliseconds(ping(b, n.Hosts[0])), "round-trip-ms")
 		for i, r := range runBench(b, c, first, second, args...) {
 			b.ReportMetric(r.Rate, r.Workload+"-"+r.Unit)
 			b.ReportMetric(100*r.Rate/undelayed[i].Rate, r.Workload+"-%-of-undelayed")
@@ -53,27 +57,27 @@ func measureDelay(b *testing.B, masters int) {
 }
 
 // startOnHosts moves the nth master and the nth chunkd to the nth host.
-func startOnHosts(b *testing.B, c *cluster.Cluster, hosts []*host) {
+func startOnHosts(b *testing.B, c *cluster.Cluster, hosts []*network.Host) {
 	for i, p := range c.Masters {
-		p.Addr = hosts[i].addr + ":7400"
+		p.Addr = hosts[i].Addr + ":7400"
 	}
 	for i, p := range c.Masters {
 		p.Args = []string{"master", "--dir", p.DataDir, "--listen", p.Addr, "--peers", c.MasterList()}
-		hosts[i].run(b, p.Start)
+		hosts[i].Run(b, p.Start)
 	}
 	for i, p := range c.Chunkds {
-		p.Addr = hosts[i].addr + ":7401"
+		p.Addr = hosts[i].Addr + ":7401"
 		p.Args = []string{"chunkd", "--dir", p.DataDir, "--listen", p.Addr}
-		hosts[i].run(b, p.Start)
+		hosts[i].Run(b, p.Start)
 	}
 }
 
 // ping returns the median time in which a host refuses a connection.
-func ping(b *testing.B, to *host) time.Duration {
+func ping(b *testing.B, to *network.Host) time.Duration {
 	times := make([]time.Duration, 51)
 	for i := range times {
 		var err error
-		times[i] = timed(func() { _, err = net.DialTimeout("tcp", to.addr+":1", cluster.Patience) })
+		times[i] = timed(func() { _, err = net.DialTimeout("tcp", to.Addr+":1", cluster.Patience) })
 		require.ErrorContains(b, err, "refused")
 	}
 	slices.Sort(times)
