@@ -46,8 +46,10 @@ type Inode struct {
 	Trimming bool `protobuf:"varint,16,opt,name=trimming,proto3" json:"trimming,omitempty"`
 	// Blocks that may hold bytes of the file that are not yet on disk.
 	Unsynced []*BlockMark `protobuf:"bytes,17,rep,name=unsynced,proto3" json:"unsynced,omitempty"`
-	Parent   uint64       `protobuf:"varint,18,opt,name=parent,proto3" json:"parent,omitempty"`
-	Children uint64       `protobuf:"varint,19,opt,name=children,proto3" json:"children,omitempty"`
+	// A directory that has a name of the inode, or had its last one. It is zero only
+	// if all of them are spilled.
+	Parent   uint64 `protobuf:"varint,18,opt,name=parent,proto3" json:"parent,omitempty"`
+	Children uint64 `protobuf:"varint,19,opt,name=children,proto3" json:"children,omitempty"`
 	// The cookie of the newest entry of a directory.
 	LastCookie uint64 `protobuf:"varint,20,opt,name=last_cookie,json=lastCookie,proto3" json:"last_cookie,omitempty"`
 	Rdev       uint32 `protobuf:"varint,21,opt,name=rdev,proto3" json:"rdev,omitempty"`
@@ -63,9 +65,21 @@ type Inode struct {
 	LostVersion uint64 `protobuf:"varint,27,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
 	// Spilled extents have this number in their keys. So many exist under it, and so
 	// many were deleted.
-	Generation    uint64 `protobuf:"varint,28,opt,name=generation,proto3" json:"generation,omitempty"`
-	LiveKeys      uint64 `protobuf:"varint,29,opt,name=live_keys,json=liveKeys,proto3" json:"live_keys,omitempty"`
-	DeadKeys      uint64 `protobuf:"varint,30,opt,name=dead_keys,json=deadKeys,proto3" json:"dead_keys,omitempty"`
+	Generation uint64 `protobuf:"varint,28,opt,name=generation,proto3" json:"generation,omitempty"`
+	LiveKeys   uint64 `protobuf:"varint,29,opt,name=live_keys,json=liveKeys,proto3" json:"live_keys,omitempty"`
+	DeadKeys   uint64 `protobuf:"varint,30,opt,name=dead_keys,json=deadKeys,proto3" json:"dead_keys,omitempty"`
+	// The directories of further names, one for each. Beyond seven they have keys.
+	OtherParents   []uint64 `protobuf:"varint,40,rep,packed,name=other_parents,json=otherParents,proto3" json:"other_parents,omitempty"`
+	SpilledParents uint32   `protobuf:"varint,41,opt,name=spilled_parents,json=spilledParents,proto3" json:"spilled_parents,omitempty"`
+	// For an inode that stays open without a name: the directories that were above it.
+	LastAncestors []uint64 `protobuf:"varint,42,rep,packed,name=last_ancestors,json=lastAncestors,proto3" json:"last_ancestors,omitempty"`
+	// The id of a directory's own quota.
+	Quota uint64 `protobuf:"varint,43,opt,name=quota,proto3" json:"quota,omitempty"`
+	// The quotas above the inode, in order of id. If charged is set, each of them
+	// counts it as one file of charged_bytes.
+	Quotas        []uint64 `protobuf:"varint,44,rep,packed,name=quotas,proto3" json:"quotas,omitempty"`
+	Charged       bool     `protobuf:"varint,45,opt,name=charged,proto3" json:"charged,omitempty"`
+	ChargedBytes  uint64   `protobuf:"varint,46,opt,name=charged_bytes,json=chargedBytes,proto3" json:"charged_bytes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +324,141 @@ func (x *Inode) GetDeadKeys() uint64 {
 	return 0
 }
 
+func (x *Inode) GetOtherParents() []uint64 {
+	if x != nil {
+		return x.OtherParents
+	}
+	return nil
+}
+
+func (x *Inode) GetSpilledParents() uint32 {
+	if x != nil {
+		return x.SpilledParents
+	}
+	return 0
+}
+
+func (x *Inode) GetLastAncestors() []uint64 {
+	if x != nil {
+		return x.LastAncestors
+	}
+	return nil
+}
+
+func (x *Inode) GetQuota() uint64 {
+	if x != nil {
+		return x.Quota
+	}
+	return 0
+}
+
+func (x *Inode) GetQuotas() []uint64 {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
+}
+
+func (x *Inode) GetCharged() bool {
+	if x != nil {
+		return x.Charged
+	}
+	return false
+}
+
+func (x *Inode) GetChargedBytes() uint64 {
+	if x != nil {
+		return x.ChargedBytes
+	}
+	return 0
+}
+
+// Quota limits what lies below a directory. The largest number is no limit.
+type Quota struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Dir      uint64                 `protobuf:"varint,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	MaxBytes uint64                 `protobuf:"varint,2,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
+	MaxFiles uint64                 `protobuf:"varint,3,opt,name=max_files,json=maxFiles,proto3" json:"max_files,omitempty"`
+	Bytes    uint64                 `protobuf:"varint,4,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	Files    uint64                 `protobuf:"varint,5,opt,name=files,proto3" json:"files,omitempty"`
+	// Counts the changes to bytes and files.
+	Changes       uint64 `protobuf:"varint,6,opt,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Quota) Reset() {
+	*x = Quota{}
+	mi := &file_proto_pb_inode_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Quota) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Quota) ProtoMessage() {}
+
+func (x *Quota) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_inode_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Quota.ProtoReflect.Descriptor instead.
+func (*Quota) Descriptor() ([]byte, []int) {
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Quota) GetDir() uint64 {
+	if x != nil {
+		return x.Dir
+	}
+	return 0
+}
+
+func (x *Quota) GetMaxBytes() uint64 {
+	if x != nil {
+		return x.MaxBytes
+	}
+	return 0
+}
+
+func (x *Quota) GetMaxFiles() uint64 {
+	if x != nil {
+		return x.MaxFiles
+	}
+	return 0
+}
+
+func (x *Quota) GetBytes() uint64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *Quota) GetFiles() uint64 {
+	if x != nil {
+		return x.Files
+	}
+	return 0
+}
+
+func (x *Quota) GetChanges() uint64 {
+	if x != nil {
+		return x.Changes
+	}
+	return 0
+}
+
 // Extent maps a range of a file to a range of a block.
 type Extent struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -323,7 +472,7 @@ type Extent struct {
 
 func (x *Extent) Reset() {
 	*x = Extent{}
-	mi := &file_proto_pb_inode_proto_msgTypes[1]
+	mi := &file_proto_pb_inode_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +484,7 @@ func (x *Extent) String() string {
 func (*Extent) ProtoMessage() {}
 
 func (x *Extent) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[1]
+	mi := &file_proto_pb_inode_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +497,7 @@ func (x *Extent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Extent.ProtoReflect.Descriptor instead.
 func (*Extent) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{1}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Extent) GetOffset() uint64 {
@@ -390,7 +539,7 @@ type BlockMark struct {
 
 func (x *BlockMark) Reset() {
 	*x = BlockMark{}
-	mi := &file_proto_pb_inode_proto_msgTypes[2]
+	mi := &file_proto_pb_inode_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -402,7 +551,7 @@ func (x *BlockMark) String() string {
 func (*BlockMark) ProtoMessage() {}
 
 func (x *BlockMark) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[2]
+	mi := &file_proto_pb_inode_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -415,7 +564,7 @@ func (x *BlockMark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockMark.ProtoReflect.Descriptor instead.
 func (*BlockMark) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{2}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *BlockMark) GetBlock() uint64 {
@@ -448,7 +597,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_proto_pb_inode_proto_msgTypes[3]
+	mi := &file_proto_pb_inode_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -460,7 +609,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[3]
+	mi := &file_proto_pb_inode_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -473,7 +622,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{3}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Entry) GetDir() uint64 {
@@ -521,7 +670,7 @@ type Xattr struct {
 
 func (x *Xattr) Reset() {
 	*x = Xattr{}
-	mi := &file_proto_pb_inode_proto_msgTypes[4]
+	mi := &file_proto_pb_inode_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -533,7 +682,7 @@ func (x *Xattr) String() string {
 func (*Xattr) ProtoMessage() {}
 
 func (x *Xattr) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[4]
+	mi := &file_proto_pb_inode_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -546,7 +695,7 @@ func (x *Xattr) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattr.ProtoReflect.Descriptor instead.
 func (*Xattr) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{4}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Xattr) GetName() []byte {
@@ -572,7 +721,7 @@ type Xattrs struct {
 
 func (x *Xattrs) Reset() {
 	*x = Xattrs{}
-	mi := &file_proto_pb_inode_proto_msgTypes[5]
+	mi := &file_proto_pb_inode_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -584,7 +733,7 @@ func (x *Xattrs) String() string {
 func (*Xattrs) ProtoMessage() {}
 
 func (x *Xattrs) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[5]
+	mi := &file_proto_pb_inode_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -597,7 +746,7 @@ func (x *Xattrs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Xattrs.ProtoReflect.Descriptor instead.
 func (*Xattrs) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{5}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Xattrs) GetList() []*Xattr {
@@ -622,7 +771,7 @@ type Caller struct {
 
 func (x *Caller) Reset() {
 	*x = Caller{}
-	mi := &file_proto_pb_inode_proto_msgTypes[6]
+	mi := &file_proto_pb_inode_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -634,7 +783,7 @@ func (x *Caller) String() string {
 func (*Caller) ProtoMessage() {}
 
 func (x *Caller) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[6]
+	mi := &file_proto_pb_inode_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -647,7 +796,7 @@ func (x *Caller) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Caller.ProtoReflect.Descriptor instead.
 func (*Caller) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{6}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Caller) GetUid() uint32 {
@@ -696,7 +845,7 @@ type AttrChange struct {
 
 func (x *AttrChange) Reset() {
 	*x = AttrChange{}
-	mi := &file_proto_pb_inode_proto_msgTypes[7]
+	mi := &file_proto_pb_inode_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +857,7 @@ func (x *AttrChange) String() string {
 func (*AttrChange) ProtoMessage() {}
 
 func (x *AttrChange) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_inode_proto_msgTypes[7]
+	mi := &file_proto_pb_inode_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +870,7 @@ func (x *AttrChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttrChange.ProtoReflect.Descriptor instead.
 func (*AttrChange) Descriptor() ([]byte, []int) {
-	return file_proto_pb_inode_proto_rawDescGZIP(), []int{7}
+	return file_proto_pb_inode_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AttrChange) GetMode() uint32 {
@@ -784,7 +933,7 @@ var File_proto_pb_inode_proto protoreflect.FileDescriptor
 
 const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
-	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xcc\x06\n" +
+	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xae\b\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -824,7 +973,21 @@ const file_proto_pb_inode_proto_rawDesc = "" +
 	"generation\x18\x1c \x01(\x04R\n" +
 	"generation\x12\x1b\n" +
 	"\tlive_keys\x18\x1d \x01(\x04R\bliveKeys\x12\x1b\n" +
-	"\tdead_keys\x18\x1e \x01(\x04R\bdeadKeys\"q\n" +
+	"\tdead_keys\x18\x1e \x01(\x04R\bdeadKeys\x12#\n" +
+	"\rother_parents\x18( \x03(\x04R\fotherParents\x12'\n" +
+	"\x0fspilled_parents\x18) \x01(\rR\x0espilledParents\x12%\n" +
+	"\x0elast_ancestors\x18* \x03(\x04R\rlastAncestors\x12\x14\n" +
+	"\x05quota\x18+ \x01(\x04R\x05quota\x12\x16\n" +
+	"\x06quotas\x18, \x03(\x04R\x06quotas\x12\x18\n" +
+	"\acharged\x18- \x01(\bR\acharged\x12#\n" +
+	"\rcharged_bytes\x18. \x01(\x04R\fchargedBytes\"\x99\x01\n" +
+	"\x05Quota\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x1b\n" +
+	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1b\n" +
+	"\tmax_files\x18\x03 \x01(\x04R\bmaxFiles\x12\x14\n" +
+	"\x05bytes\x18\x04 \x01(\x04R\x05bytes\x12\x14\n" +
+	"\x05files\x18\x05 \x01(\x04R\x05files\x12\x18\n" +
+	"\achanges\x18\x06 \x01(\x04R\achanges\"q\n" +
 	"\x06Extent\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x04R\x06offset\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x14\n" +
@@ -881,21 +1044,22 @@ func file_proto_pb_inode_proto_rawDescGZIP() []byte {
 	return file_proto_pb_inode_proto_rawDescData
 }
 
-var file_proto_pb_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_proto_pb_inode_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_proto_pb_inode_proto_goTypes = []any{
 	(*Inode)(nil),      // 0: dfs.v1.Inode
-	(*Extent)(nil),     // 1: dfs.v1.Extent
-	(*BlockMark)(nil),  // 2: dfs.v1.BlockMark
-	(*Entry)(nil),      // 3: dfs.v1.Entry
-	(*Xattr)(nil),      // 4: dfs.v1.Xattr
-	(*Xattrs)(nil),     // 5: dfs.v1.Xattrs
-	(*Caller)(nil),     // 6: dfs.v1.Caller
-	(*AttrChange)(nil), // 7: dfs.v1.AttrChange
+	(*Quota)(nil),      // 1: dfs.v1.Quota
+	(*Extent)(nil),     // 2: dfs.v1.Extent
+	(*BlockMark)(nil),  // 3: dfs.v1.BlockMark
+	(*Entry)(nil),      // 4: dfs.v1.Entry
+	(*Xattr)(nil),      // 5: dfs.v1.Xattr
+	(*Xattrs)(nil),     // 6: dfs.v1.Xattrs
+	(*Caller)(nil),     // 7: dfs.v1.Caller
+	(*AttrChange)(nil), // 8: dfs.v1.AttrChange
 }
 var file_proto_pb_inode_proto_depIdxs = []int32{
-	1, // 0: dfs.v1.Inode.extents:type_name -> dfs.v1.Extent
-	2, // 1: dfs.v1.Inode.unsynced:type_name -> dfs.v1.BlockMark
-	4, // 2: dfs.v1.Xattrs.list:type_name -> dfs.v1.Xattr
+	2, // 0: dfs.v1.Inode.extents:type_name -> dfs.v1.Extent
+	3, // 1: dfs.v1.Inode.unsynced:type_name -> dfs.v1.BlockMark
+	5, // 2: dfs.v1.Xattrs.list:type_name -> dfs.v1.Xattr
 	3, // [3:3] is the sub-list for method output_type
 	3, // [3:3] is the sub-list for method input_type
 	3, // [3:3] is the sub-list for extension type_name
@@ -908,14 +1072,14 @@ func file_proto_pb_inode_proto_init() {
 	if File_proto_pb_inode_proto != nil {
 		return
 	}
-	file_proto_pb_inode_proto_msgTypes[7].OneofWrappers = []any{}
+	file_proto_pb_inode_proto_msgTypes[8].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_inode_proto_rawDesc), len(file_proto_pb_inode_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1370,7 +1370,8 @@ type Reply struct {
 	Conflict *Lock     `protobuf:"bytes,14,opt,name=conflict,proto3" json:"conflict,omitempty"`
 	Usage    *Usage    `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
 	// For a Sync: the inode's lost_version.
-	LostVersion   uint64 `protobuf:"varint,16,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
+	LostVersion   uint64   `protobuf:"varint,16,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
+	Quotas        []*Quota `protobuf:"bytes,40,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1515,6 +1516,13 @@ func (x *Reply) GetLostVersion() uint64 {
 		return x.LostVersion
 	}
 	return 0
+}
+
+func (x *Reply) GetQuotas() []*Quota {
+	if x != nil {
+		return x.Quotas
+	}
+	return nil
 }
 
 // Outcome is what the master stores to answer a resent change.
@@ -2769,7 +2777,11 @@ func (x *Sync) GetIno() uint64 {
 }
 
 type StatFS struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Also report the quotas on this directory and above it.
+	Dir uint64 `protobuf:"varint,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	// First finish any counting of quotas.
+	Exact         bool `protobuf:"varint,2,opt,name=exact,proto3" json:"exact,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2802,6 +2814,20 @@ func (x *StatFS) ProtoReflect() protoreflect.Message {
 // Deprecated: Use StatFS.ProtoReflect.Descriptor instead.
 func (*StatFS) Descriptor() ([]byte, []int) {
 	return file_proto_pb_session_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *StatFS) GetDir() uint64 {
+	if x != nil {
+		return x.Dir
+	}
+	return 0
+}
+
+func (x *StatFS) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
 }
 
 var File_proto_pb_session_proto protoreflect.FileDescriptor
@@ -2912,7 +2938,7 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\rrelease_block\x18\x19 \x01(\v2\x14.dfs.v1.ReleaseBlockH\x00R\freleaseBlock\x128\n" +
 	"\flocate_block\x18\x1a \x01(\v2\x13.dfs.v1.LocateBlockH\x00R\vlocateBlock\x12>\n" +
 	"\x0ereport_corrupt\x18\x1b \x01(\v2\x15.dfs.v1.ReportCorruptH\x00R\rreportCorruptB\x04\n" +
-	"\x02op\"\xec\x03\n" +
+	"\x02op\"\x93\x04\n" +
 	"\x05Reply\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x14\n" +
 	"\x05errno\x18\x02 \x01(\rR\x05errno\x12\x16\n" +
@@ -2930,7 +2956,8 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x06xattrs\x18\r \x01(\v2\x0e.dfs.v1.XattrsR\x06xattrs\x12(\n" +
 	"\bconflict\x18\x0e \x01(\v2\f.dfs.v1.LockR\bconflict\x12#\n" +
 	"\x05usage\x18\x0f \x01(\v2\r.dfs.v1.UsageR\x05usage\x12!\n" +
-	"\flost_version\x18\x10 \x01(\x04R\vlostVersion\"\x82\x01\n" +
+	"\flost_version\x18\x10 \x01(\x04R\vlostVersion\x12%\n" +
+	"\x06quotas\x18( \x03(\v2\r.dfs.v1.QuotaR\x06quotas\"\x82\x01\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x18\n" +
@@ -3026,8 +3053,10 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x04wait\x18\x03 \x01(\bR\x04wait\x12\x12\n" +
 	"\x04test\x18\x04 \x01(\bR\x04test\"\x18\n" +
 	"\x04Sync\x12\x10\n" +
-	"\x03ino\x18\x01 \x01(\x04R\x03ino\"\b\n" +
-	"\x06StatFS*/\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\"0\n" +
+	"\x06StatFS\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x14\n" +
+	"\x05exact\x18\x02 \x01(\bR\x05exact*/\n" +
 	"\x05Level\x12\b\n" +
 	"\x04NONE\x10\x00\x12\a\n" +
 	"\x03PIN\x10\x01\x12\b\n" +
@@ -3093,9 +3122,10 @@ var file_proto_pb_session_proto_goTypes = []any{
 	(*Block)(nil),         // 41: dfs.v1.Block
 	(*Xattrs)(nil),        // 42: dfs.v1.Xattrs
 	(*Usage)(nil),         // 43: dfs.v1.Usage
-	(*Inode)(nil),         // 44: dfs.v1.Inode
-	(*BlockMark)(nil),     // 45: dfs.v1.BlockMark
-	(*AttrChange)(nil),    // 46: dfs.v1.AttrChange
+	(*Quota)(nil),         // 44: dfs.v1.Quota
+	(*Inode)(nil),         // 45: dfs.v1.Inode
+	(*BlockMark)(nil),     // 46: dfs.v1.BlockMark
+	(*AttrChange)(nil),    // 47: dfs.v1.AttrChange
 }
 var file_proto_pb_session_proto_depIdxs = []int32{
 	4,  // 0: dfs.v1.ToMaster.hello:type_name -> dfs.v1.Hello
@@ -3142,19 +3172,20 @@ var file_proto_pb_session_proto_depIdxs = []int32{
 	42, // 41: dfs.v1.Reply.xattrs:type_name -> dfs.v1.Xattrs
 	11, // 42: dfs.v1.Reply.conflict:type_name -> dfs.v1.Lock
 	43, // 43: dfs.v1.Reply.usage:type_name -> dfs.v1.Usage
-	41, // 44: dfs.v1.Outcome.block:type_name -> dfs.v1.Block
-	44, // 45: dfs.v1.State.inode:type_name -> dfs.v1.Inode
-	0,  // 46: dfs.v1.State.level:type_name -> dfs.v1.Level
-	40, // 47: dfs.v1.Commit.extents:type_name -> dfs.v1.Extent
-	45, // 48: dfs.v1.Commit.synced:type_name -> dfs.v1.BlockMark
-	46, // 49: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
-	46, // 50: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
-	11, // 51: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	44, // 44: dfs.v1.Reply.quotas:type_name -> dfs.v1.Quota
+	41, // 45: dfs.v1.Outcome.block:type_name -> dfs.v1.Block
+	45, // 46: dfs.v1.State.inode:type_name -> dfs.v1.Inode
+	0,  // 47: dfs.v1.State.level:type_name -> dfs.v1.Level
+	40, // 48: dfs.v1.Commit.extents:type_name -> dfs.v1.Extent
+	46, // 49: dfs.v1.Commit.synced:type_name -> dfs.v1.BlockMark
+	47, // 50: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
+	47, // 51: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
+	11, // 52: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_session_proto_init() }
