@@ -1,5 +1,5 @@
 // Package defaults finds the masters and the key: as given, else in the
-// environment, else under /etc/dfs.
+// environment, else in the settings file, else in files of their own under /etc/dfs.
 package defaults
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/dfs/dfs/internal/conffile"
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/internal/trust"
 )
@@ -20,9 +21,30 @@ const (
 	MastersFile = "/etc/dfs/masters"
 )
 
+// The environment variables.
+const (
+	KeyVariable     = "DFS_KEY_FILE"
+	MastersVariable = "DFS_MASTER"
+)
+
+// lookUp returns "" for a setting that is nowhere.
+func lookUp(given, variable, name string) (string, error) {
+	if given = cmp.Or(given, os.Getenv(variable)); given != "" {
+		return given, nil
+	}
+	file, err := conffile.Load()
+	if found := file.Find("", name); len(found) > 0 {
+		return conffile.Unquote(found[0].Value), nil
+	}
+	return "", err
+}
+
 // Key loads the cluster key. file may be empty.
 func Key(file string) (*trust.Key, error) {
-	given := cmp.Or(file, os.Getenv("DFS_KEY_FILE"))
+	given, err := lookUp(file, KeyVariable, "key")
+	if err != nil {
+		return nil, err
+	}
 	key, err := trust.LoadKey(cmp.Or(given, KeyFile))
 	if given == "" && errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("no cluster key: pass --key FILE (or -o key=FILE to mount), set DFS_KEY_FILE or put it in %s; `dfs keygen FILE` makes one", KeyFile)
@@ -32,12 +54,14 @@ func Key(file string) (*trust.Key, error) {
 
 // Masters returns the masters' addresses. list may be empty.
 func Masters(list string) ([]string, error) {
-	if given := cmp.Or(list, os.Getenv("DFS_MASTER")); given != "" {
+	if given, err := lookUp(list, MastersVariable, "master"); err != nil {
+		return nil, err
+	} else if given != "" {
 		return masters.Parse(given)
 	}
 	text, err := os.ReadFile(MastersFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("no master address: pass --master HOST[:PORT], set DFS_MASTER or list the masters in %s", MastersFile)
+		return nil, fmt.Errorf("no master address: pass --master HOST[:PORT], set DFS_MASTER or write `master = HOST` in %s", conffile.DefaultPath)
 	} else if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net"
 
+	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/sirupsen/logrus"
 
 	"github.com/dfs/dfs/internal/trust"
@@ -25,6 +26,14 @@ func supervise(ctx context.Context, s service) error {
 		return s.Close()
 	case <-s.Done():
 		return cmp.Or(s.Err(), s.Close())
+	}
+}
+
+// reportReady tells systemd, if it is waiting. A server does so once it holds its directories and
+// its port. It does not wait for a leader, or the first of three machines would never finish starting.
+func reportReady() {
+	if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
+		logrus.WithError(err).Warn("cannot tell the service manager that the daemon is ready")
 	}
 }
 
@@ -49,5 +58,6 @@ func runServer(ctx context.Context, s *settings, listen string, start func(net.L
 	if err != nil {
 		return err
 	}
+	reportReady()
 	return supervise(ctx, server)
 }

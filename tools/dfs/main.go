@@ -14,8 +14,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/dfs/dfs/tools/logging"
 	"github.com/dfs/dfs/tools/term"
 )
 
@@ -37,12 +39,20 @@ func main() {
 	root := newRootCommand()
 	root.SetArgs(commandLine(root, os.Args))
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "dfs:", term.Clean(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
+		reportFailure(err)
 		if errors.As(err, new(mountFailure)) {
 			os.Exit(exitMountFailed)
 		}
 		os.Exit(exitFailure)
 	}
+}
+
+func reportFailure(err error) {
+	if logging.IsJSON() {
+		logrus.Error(err)
+		return
+	}
+	fmt.Fprintln(os.Stderr, "dfs:", term.Clean(strings.ReplaceAll(strings.TrimSpace(err.Error()), "\n", "; ")))
 }
 
 func stopSignals() []os.Signal {
@@ -60,6 +70,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:      true,
 		SilenceUsage:       true,
 		DisableSuggestions: true,
+		PersistentPreRunE:  prepare,
 	}
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(

@@ -4,19 +4,20 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/syslog"
 	"os"
 
 	"github.com/sirupsen/logrus"
-	sysloghook "github.com/sirupsen/logrus/hooks/syslog"
 	"github.com/spf13/cobra"
 
 	"github.com/dfs/dfs/mount"
 	"github.com/dfs/dfs/mount/device"
 	"github.com/dfs/dfs/mount/options"
 	"github.com/dfs/dfs/tools/detach"
+	"github.com/dfs/dfs/tools/logging"
 	"github.com/dfs/dfs/tools/monitor"
 )
+
+const mountLogTag = "dfs-mount"
 
 const mountHelp = `Mount a cluster, or a directory of it. MASTERS is HOST[:PORT], comma-separated;
 without it, as in ":/", --master applies. Unmount with umount or fusermount3 -u.
@@ -29,12 +30,15 @@ Options, besides the generic ones of mount(8) such as ro, nosuid and noatime:
   allow_other           let other users in, under normal permissions; root's default
   noallow_other         keep them out
 
+Without a syslog, a detached mount logs to dfs-mount.log in /var/log, or for
+users other than root in ~/.local/state.
+
 Exit status: 0 once the mount serves, 1 for a wrong command line, 32 for a failed mount.`
 
 type mountCommand struct {
 	settings
 	config                            mount.Config
-	optionLists                       []string
+	optionLists                       optionLists
 	foreground, sloppy, fake, verbose bool
 }
 
@@ -50,7 +54,7 @@ func newMountCommand() *cobra.Command {
 		RunE: m.run,
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVarP(&m.optionLists, "options", "o", nil, "comma-separated mount `OPTIONS`")
+	flags.VarP(&m.optionLists, "options", "o", "comma-separated mount `OPTIONS`")
 	flags.BoolVar(&m.foreground, "foreground", false, "stay in the foreground until unmounted")
 	flags.BoolVarP(&m.sloppy, "sloppy", "s", false, "ignore unknown options")
 	flags.BoolVarP(&m.fake, "fake", "f", false, "check the command line, but do not mount")
@@ -95,37 +99,51 @@ func (m *mountCommand) mount(ctx context.Context) error {
 	if m.config.Options.Remount {
 		return device.Remount(m.config.Dir, m.config.Options.Flags)
 	}
-	log := m.logger()
+	log := m.logger().WithField("mount", m.config.Dir)
 	if parent := detach.FindParent(); parent != nil {
 		return m.serveDetached(ctx, parent, log)
 	}
-	var logFile *os.File
-	if name := m.config.Options.LogFile; name != "" {
-		var err error
-		if logFile, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-			return fmt.Errorf("log file: %w", err)
-		}
-		defer logFile.Close()
-		log.SetOutput(logFile)
+	logFile, err := m.openLog()
+	if err != nil {
+		return fmt.Errorf("log file: %w", err)
 	}
 	if m.foreground {
-		return m.serve(ctx, ctx, log, m.announce)
+		if logFile != nil {
+			logrus.SetOutput(logFile)
+		}
+		return m.serve(ctx, ctx, log, func(err error) {
+			if m.announce(err); err == nil {
+				reportReady()
+			}
+		})
 	}
-	err := detach.Start(ctx, logFile)
+	err = detach.Start(ctx, logFile)
 	m.announce(err)
 	return err
 }
 
-func (m *mountCommand) serveDetached(ctx context.Context, parent *detach.Parent, log *logrus.Logger) error {
+// openLog returns nil if the log goes to standard error, or from a detached mount to syslog.
+func (m *mountCommand) openLog() (*os.File, error) {
+	switch name := m.config.Options.LogFile; {
+	case name != "":
+		return logging.OpenFile(name)
+	case m.foreground:
+		return nil, nil
+	}
+	file, err := logging.OpenSubstitute(mountLogTag)
+	if err != nil { // A read-only host can still mount.
+		logrus.WithError(err).Warn("this mount has nowhere to log; name a file with -o log=FILE")
+	}
+	return file, nil
+}
+
+func (m *mountCommand) serveDetached(ctx context.Context, parent *detach.Parent, log logrus.FieldLogger) error {
 	if m.config.Options.LogFile == "" {
-		// A host without a system log can still mount.
-		if hook, err := sysloghook.NewSyslogHook("", "", syslog.LOG_DAEMON, "dfs-mount"); err == nil {
-			log.AddHook(hook)
-		}
+		logging.ToSyslog(mountLogTag)
 	}
 	err := m.serve(ctx, parent.Waiting(ctx), log, parent.Report)
 	if err != nil {
-		log.WithError(err).Errorf("the mount on %q failed", m.config.Dir)
+		log.WithError(err).Error("the mount failed")
 	}
 	return err
 }
