@@ -49,14 +49,7 @@ func ownerChange(uid, gid int) *pb.SetAttr {
 
 // Chtimes sets the access and modification times. A zero time leaves one as it is.
 func (c *Client) Chtimes(ctx context.Context, name string, atime, mtime time.Time) error {
-	change := new(pb.AttrChange)
-	if !atime.IsZero() {
-		change.Atime = new(posix.Nanos(atime))
-	}
-	if !mtime.IsZero() {
-		change.Mtime = new(posix.Nanos(mtime))
-	}
-	return c.setAttr(ctx, "chtimes", name, toTarget, &pb.SetAttr{Change: change})
+	return c.setAttr(ctx, "chtimes", name, toTarget, timesChange(atime, mtime))
 }
 
 // Truncate changes the size of a file.
@@ -115,9 +108,6 @@ func (c *Client) ListXattrs(ctx context.Context, name string) (attrs []string, e
 
 // SetXattr creates or replaces an extended attribute.
 func (c *Client) SetXattr(ctx context.Context, name, attr string, value []byte) error {
-	if len(value) > posix.MaxXattrValue {
-		return pathError("setxattr", name, syscall.E2BIG)
-	}
 	return c.setXattr(ctx, "setxattr", name, &pb.SetXattr{Name: []byte(attr), Value: bytes.Clone(value)})
 }
 
@@ -128,12 +118,18 @@ func (c *Client) RemoveXattr(ctx context.Context, name, attr string) error {
 
 func (c *Client) setXattr(ctx context.Context, op, name string, req *pb.SetXattr) error {
 	found, err := c.find(ctx, name, toTarget)
-	if err == nil && len(req.Name) > posix.MaxName {
-		err = syscall.ERANGE
-	}
 	if err == nil {
-		req.Ino = found.Ino
-		err = c.fs.SetXattr(ctx, c.caller, req)
+		err = c.changeXattr(ctx, found.Ino, req)
 	}
 	return pathError(op, name, err)
+}
+
+func (c *Client) changeXattr(ctx context.Context, ino uint64, req *pb.SetXattr) error {
+	switch req.Ino = ino; {
+	case len(req.Value) > posix.MaxXattrValue:
+		return syscall.E2BIG
+	case len(req.Name) > posix.MaxName:
+		return syscall.ERANGE
+	}
+	return c.fs.SetXattr(ctx, c.caller, req)
 }

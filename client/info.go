@@ -46,11 +46,13 @@ func (i *fileInfo) Size() int64        { return int64(i.attr.Size) }
 func (i *fileInfo) ModTime() time.Time { return time.Unix(0, i.attr.Mtime) }
 func (i *fileInfo) IsDir() bool        { return i.attr.IsDir() }
 func (i *fileInfo) Sys() any           { return &i.attr }
+func (i *fileInfo) Mode() fs.FileMode  { return FileMode(i.attr.Mode) }
 
-func (i *fileInfo) Mode() fs.FileMode {
-	mode := fileTypes[i.attr.Type()] | fs.FileMode(i.attr.Mode).Perm()
+// FileMode converts the mode of an Attr, or of stat(2).
+func FileMode(bits uint32) fs.FileMode {
+	mode := fileTypes[bits&syscall.S_IFMT] | fs.FileMode(bits).Perm()
 	for _, special := range specialBits {
-		if i.attr.Mode&special.unix != 0 {
+		if bits&special.unix != 0 {
 			mode |= special.mode
 		}
 	}
@@ -76,6 +78,18 @@ func (c *Client) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
 // Lstat describes a file, or a symbolic link itself.
 func (c *Client) Lstat(ctx context.Context, name string) (fs.FileInfo, error) {
 	return c.stat(ctx, "lstat", name, toName)
+}
+
+// Access checks permissions as access(2) does, for the bits unix.R_OK, W_OK and X_OK.
+func (c *Client) Access(ctx context.Context, name string, want uint32) error {
+	found, err := c.find(ctx, name, toTarget)
+	if err == nil {
+		var f *vfs.File
+		if f, err = c.fs.Open(ctx, c.caller, found.Ino, vfs.OpenOptions{Access: want}); err == nil {
+			f.Release()
+		}
+	}
+	return pathError("access", name, err)
 }
 
 func (c *Client) stat(ctx context.Context, op, name string, last lastStep) (fs.FileInfo, error) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -72,6 +74,11 @@ func (c *Client) Symlink(ctx context.Context, oldname, newname string) error {
 	return linkError("symlink", oldname, newname, c.make(ctx, newname, &pb.Create{Mode: syscall.S_IFLNK, Target: []byte(oldname)}))
 }
 
+// Mknod makes a FIFO, socket or device node, with the mode and device number of mknod(2).
+func (c *Client) Mknod(ctx context.Context, name string, mode, device uint32) error {
+	return pathError("mknod", name, c.make(ctx, name, &pb.Create{Mode: mode, Rdev: device}))
+}
+
 // Readlink returns where a symbolic link points.
 func (c *Client) Readlink(ctx context.Context, name string) (string, error) {
 	found, err := c.find(ctx, name, toName)
@@ -93,6 +100,15 @@ func (c *Client) Link(ctx context.Context, oldname, newname string) error {
 
 // Rename moves a file or directory, atomically and in place of what is at newname.
 func (c *Client) Rename(ctx context.Context, oldname, newname string) error {
+	return c.rename(ctx, oldname, newname, 0)
+}
+
+// RenameNoReplace is like Rename, but fails with fs.ErrExist if newname exists.
+func (c *Client) RenameNoReplace(ctx context.Context, oldname, newname string) error {
+	return c.rename(ctx, oldname, newname, unix.RENAME_NOREPLACE)
+}
+
+func (c *Client) rename(ctx context.Context, oldname, newname string, flags uint32) error {
 	from, oldErr := c.walk(ctx, oldname, toParent)
 	to, err := c.walk(ctx, newname, toParent)
 	if err = cmp.Or(oldErr, err); err == nil && to.slash {
@@ -100,7 +116,7 @@ func (c *Client) Rename(ctx context.Context, oldname, newname string) error {
 	}
 	if err == nil {
 		err = c.fs.Rename(ctx, c.caller, &pb.Rename{
-			FromDir: from.dir, FromName: []byte(from.name), ToDir: to.dir, ToName: []byte(to.name),
+			FromDir: from.dir, FromName: []byte(from.name), ToDir: to.dir, ToName: []byte(to.name), Flags: flags,
 		})
 	}
 	return linkError("rename", oldname, newname, err)

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/dfs/dfs/client/vfs"
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
@@ -43,17 +45,33 @@ func (c *Client) Append(ctx context.Context, name string, options ...Option) (*F
 	return c.OpenFile(ctx, name, os.O_WRONLY|os.O_APPEND, 0, options...)
 }
 
-// OpenFile takes the flags of os.OpenFile.
+// OpenFile takes the flags of os.OpenFile. With unix.O_PATH it opens a file of any
+// type, needs no permission, and gives access only to the attributes.
 func (c *Client) OpenFile(ctx context.Context, name string, flag int, perm fs.FileMode, options ...Option) (*File, error) {
-	f := &openFile{client: c, name: name, flag: flag, access: posix.OpenAccess(uint32(flag)), lockOwner: c.opened.Add(1)}
-	for _, option := range options {
-		option(f)
-	}
+	f := c.newFile(name, flag, options)
 	if err := f.open(ctx, perm); err != nil {
 		return nil, pathError("open", name, err)
 	}
 	f.list.dir = f.file.Ino()
 	return &File{f, ctx}, nil
+}
+
+func (c *Client) newFile(name string, flag int, options []Option) *openFile {
+	f := &openFile{client: c, name: name, flag: flag, access: posix.OpenAccess(uint32(flag)), lockOwner: c.opened.Add(1)}
+	if flag&unix.O_PATH != 0 {
+		f.flag, f.access = flag&(unix.O_PATH|unix.O_NOFOLLOW|unix.O_DIRECTORY), 0
+	}
+	for _, option := range options {
+		option(f)
+	}
+	return f
+}
+
+func (f *openFile) creation(dir uint64, name string, perm fs.FileMode) *pb.Create {
+	return &pb.Create{
+		Dir: dir, Name: []byte(name), Mode: unixMode(perm), Umask: f.client.umask, OrExisting: f.flag&os.O_EXCL == 0,
+		Replication: layoutField(int64(f.layout.Replication)), BlockSize: layoutField(f.layout.BlockSize),
+	}
 }
 
 func (f *openFile) open(ctx context.Context, perm fs.FileMode) error {
@@ -78,10 +96,7 @@ func (f *openFile) open(ctx context.Context, perm fs.FileMode) error {
 	case p.slash:
 		return syscall.EISDIR
 	}
-	f.file, p.attr, err = c.fs.Create(ctx, c.caller, &pb.Create{
-		Dir: p.dir, Name: []byte(p.name), Mode: unixMode(perm), Umask: c.umask, OrExisting: !exclusive,
-		Replication: layoutField(int64(f.layout.Replication)), BlockSize: layoutField(f.layout.BlockSize),
-	}, f.access)
+	f.file, p.attr, err = c.fs.Create(ctx, c.caller, f.creation(p.dir, p.name, perm), f.access)
 	switch {
 	case err != nil || f.file != nil:
 		return err
@@ -97,10 +112,11 @@ func (f *openFile) openExisting(ctx context.Context, found *vfs.Attr) (err error
 		options.Access |= posix.Write
 	}
 	switch f.directory = found.IsDir(); {
-	case f.directory && (options.Access != posix.Read || f.flag&os.O_CREATE != 0):
+	case f.directory && (options.Access&posix.Write != 0 || f.flag&os.O_CREATE != 0):
 		return syscall.EISDIR
 	case !f.directory && f.flag&syscall.O_DIRECTORY != 0:
 		return syscall.ENOTDIR
+	case f.flag&unix.O_PATH != 0:
 	case found.Type() == syscall.S_IFLNK:
 		return syscall.ELOOP
 	case !f.directory && found.Type() != syscall.S_IFREG:
