@@ -2,7 +2,6 @@ package probe
 
 import (
 	"errors"
-	"net/rpc"
 	"os"
 	"strconv"
 
@@ -43,13 +42,6 @@ func (r *Reply) set(err error) error {
 type heldFile struct {
 	path string
 	fd   int
-}
-
-func serve(path string) {
-	if err := rpc.RegisterName("File", &heldFile{path: path}); err != nil {
-		panic(err)
-	}
-	rpc.ServeConn(pipes{os.Stdin, os.Stdout})
 }
 
 func (f *heldFile) Open(_ Request, r *Reply) (err error) {

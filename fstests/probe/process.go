@@ -1,10 +1,7 @@
 package probe
 
 import (
-	"io"
-	"net/rpc"
 	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,7 +15,7 @@ const childVariable = "_DFS_TEST_CHILD"
 // Main is cluster.Main for a package that uses Hold.
 func Main(m *testing.M) {
 	if path := os.Getenv(childVariable); path != "" {
-		serve(path)
+		Serve("File", &heldFile{path: path})
 		return
 	}
 	cluster.Main(m)
@@ -28,46 +25,21 @@ func Main(m *testing.M) {
 //
 // It owns record locks apart from the test's. And no other process ever has its
 // descriptor, while each child of the test has the test's for a moment.
-type Holder struct {
-	cmd    *exec.Cmd
-	client *rpc.Client
-}
-
-type pipes struct {
-	io.Reader
-	io.WriteCloser
-}
+type Holder struct{ *Child }
 
 // Hold starts a process that opens or creates the file, for reading and writing.
 func Hold(t testing.TB, path string) *Holder {
 	t.Helper()
-	cmd := exec.Command("/proc/self/exe")
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+path), os.Stderr
-	in, err := cmd.StdinPipe()
-	require.NoError(t, err)
-	out, err := cmd.StdoutPipe()
-	require.NoError(t, err)
-	require.NoError(t, cmd.Start())
-	h := &Holder{cmd, rpc.NewClient(pipes{out, in})}
-	t.Cleanup(func() {
-		h.Kill()
-		go h.Wait() // It may be closing a file of a cluster that ends after this.
-	})
+	h := &Holder{StartChild(t, childVariable+"="+path)}
 	require.NoError(t, h.call("Open", Request{}).err())
 	return h
 }
 
-// Kill ends the process with SIGKILL.
-func (h *Holder) Kill() { _ = h.cmd.Process.Kill() } // It may have ended.
-
 // Pester sends a harmless signal to every thread, so also to one that is blocked.
 func (h *Holder) Pester() error { return h.call("Pester", Request{}).err() }
 
-// Wait returns once the process has ended.
-func (h *Holder) Wait() { _ = h.cmd.Wait() }
-
 func (h *Holder) call(method string, request Request) (reply Reply) {
-	if h.client.Call("File."+method, request, &reply) != nil {
+	if h.Call("File."+method, request, &reply) != nil {
 		reply.Errno = unix.ESRCH
 	}
 	return reply
