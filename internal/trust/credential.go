@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"math/big"
 	"slices"
-	"time"
 )
 
 const (
@@ -22,15 +21,22 @@ const (
 // Credential is what the cluster key grants to a restricted client. Wherever a
 // *Credential describes a peer, nil stands for a holder of the cluster key.
 type Credential struct {
-	// ID is never used again, as a name may be.
+	// ID is not zero. Unlike a name, it is never used again.
 	ID   uint64 `json:"id"`
 	Name string `json:"name"`
 	// Root is the inode of the directory that the client cannot leave.
 	Root     uint64 `json:"root"`
 	ReadOnly bool   `json:"read_only,omitzero"`
 	// User, if set, is the only user for whom the client can act.
-	User    *User     `json:"user,omitzero"`
-	Expires time.Time `json:"expires,omitzero"`
+	User *User `json:"user,omitzero"`
+}
+
+// GetID is zero for the cluster key.
+func (c *Credential) GetID() uint64 {
+	if c == nil {
+		return 0
+	}
+	return c.ID
 }
 
 // User is a user with one group.
@@ -44,8 +50,8 @@ func (k *Key) Credential() *Credential { return k.credential }
 
 // Issue returns a restricted key. Masters honour it only while they list its ID.
 func (k *Key) Issue(credential Credential) (*Key, error) {
-	if k.credential != nil {
-		return nil, k.credential.errNeedsKey()
+	if err := k.Unrestricted(); err != nil {
+		return nil, err
 	}
 	claims, err := json.Marshal(credential)
 	if err != nil {
@@ -89,7 +95,7 @@ func (k *Key) identify(certificate *x509.Certificate) (*Credential, error) {
 		return nil, errWrongKey
 	}
 	credential := new(Credential)
-	if json.Unmarshal([]byte(certificate.Subject.CommonName), credential) != nil {
+	if json.Unmarshal([]byte(certificate.Subject.CommonName), credential) != nil || credential.ID == 0 {
 		return nil, errWrongKey
 	}
 	return credential, nil

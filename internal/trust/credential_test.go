@@ -4,7 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -17,7 +16,7 @@ func issue(t *testing.T, key *Key, credential Credential) *Key {
 
 func TestCredentialFile(t *testing.T) {
 	key, file := NewKey(), filepath.Join(t.TempDir(), "team")
-	want := Credential{ID: 1 << 63, Name: "team", Root: 7, ReadOnly: true, User: &User{0, 5}, Expires: time.Unix(2e9, 0).UTC()}
+	want := Credential{ID: 1 << 63, Name: "team", Root: 7, ReadOnly: true, User: &User{0, 5}}
 	require.NoError(t, issue(t, key, want).Save(file))
 	restricted, err := LoadKey(file)
 	require.NoError(t, err)

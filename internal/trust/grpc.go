@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,16 +24,16 @@ const (
 	pingInterval = 20 * time.Second
 )
 
-// NewServer returns a gRPC server that only holders of the key can reach.
+// NewServer returns a gRPC server that only holders of the cluster key can call.
 func (k *Key) NewServer(options ...grpc.ServerOption) *grpc.Server {
-	return grpc.NewServer(append([]grpc.ServerOption{
+	return grpc.NewServer(slices.Concat([]grpc.ServerOption{
 		grpc.Creds(transport{key: k}),
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connWindow),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingInterval}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-	}, options...)...)
+	}, options, Intercept(guard))...)
 }
 
 // NewClient returns a gRPC channel to addr, which connects when first used.

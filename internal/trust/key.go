@@ -29,6 +29,7 @@ var errDamaged = errors.New("is damaged or cut short; copy it again")
 // Key is the secret that all members of a cluster share, or a restricted credential.
 type Key struct {
 	text       string // As in its file.
+	secret     []byte // Nil for a restricted credential.
 	cluster    ed25519.PublicKey
 	credential *Credential
 	tls        *tls.Config
@@ -79,6 +80,25 @@ func LoadKey(path string) (*Key, error) {
 	return key, nil
 }
 
+// Unrestricted fails with ErrNeedsKey for a restricted credential.
+func (k *Key) Unrestricted() error {
+	if k.credential != nil {
+		return k.credential.errNeedsKey()
+	}
+	return nil
+}
+
+// Derive returns a secret for one purpose, the same for all holders of the cluster key.
+func (k *Key) Derive(purpose string, size int) ([]byte, error) {
+	if err := k.Unrestricted(); err != nil {
+		return nil, err
+	}
+	return hkdf.Key(sha256.New, k.secret, nil, "dfs secret for "+purpose, size)
+}
+
+// Fingerprint tells cluster keys apart, and is no secret.
+func (k *Key) Fingerprint() []byte { return k.cluster }
+
 func newSecret() []byte {
 	secret := make([]byte, secretSize)
 	_, _ = rand.Read(secret) // Never fails.
@@ -119,7 +139,7 @@ func deriveKey(secret []byte) (*Key, error) {
 		return nil, fmt.Errorf("derive certificate: %w", err)
 	}
 	return &Key{
-		text: keyPrefix + hex.EncodeToString(secret), cluster: public, version: protocolVersion,
+		text: keyPrefix + hex.EncodeToString(secret), secret: secret, cluster: public, version: protocolVersion,
 		tls: tlsConfig(tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: private}),
 	}, nil
 }

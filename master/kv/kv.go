@@ -39,18 +39,20 @@ type Space byte
 
 // The spaces of the namespace and of sessions.
 const (
-	Counters Space = 'c' // name
-	Names    Space = 'd' // directory, name
-	Extents  Space = 'e' // inode, generation, end offset
-	Inodes   Space = 'i' // inode
-	Listings Space = 'l' // directory, cookie
-	Outcomes Space = 'o' // session, slot
-	Parents  Space = 'p' // inode, directory
-	Chores   Space = 'q' // id, inode
-	Sessions Space = 's' // session
-	Quotas   Space = 'u' // id
-	Recounts Space = 'w' // place in the stack
-	Xattrs   Space = 'x' // inode
+	Credentials Space = 'a' // name
+	Restores    Space = 'b' // a random number for each restore from a backup
+	Counters    Space = 'c' // name
+	Names       Space = 'd' // directory, name
+	Extents     Space = 'e' // inode, generation, end offset
+	Inodes      Space = 'i' // inode
+	Listings    Space = 'l' // directory, cookie
+	Outcomes    Space = 'o' // session, slot
+	Parents     Space = 'p' // inode, directory
+	Chores      Space = 'q' // id, inode
+	Sessions    Space = 's' // session
+	Quotas      Space = 'u' // id
+	Recounts    Space = 'w' // place in the stack
+	Xattrs      Space = 'x' // inode
 )
 
 // Key joins numbers into a key that sorts as they do.

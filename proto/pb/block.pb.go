@@ -77,10 +77,12 @@ func (x *Location) GetAddress() string {
 // Block is a block with its replicas: nearest first for a reader, in pipeline
 // order for a writer. A block without replicas is known to be lost or corrupt.
 type Block struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Stamp         uint64                 `protobuf:"varint,2,opt,name=stamp,proto3" json:"stamp,omitempty"`
-	Replicas      []*Location            `protobuf:"bytes,3,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Id       uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Stamp    uint64                 `protobuf:"varint,2,opt,name=stamp,proto3" json:"stamp,omitempty"`
+	Replicas []*Location            `protobuf:"bytes,3,rep,name=replicas,proto3" json:"replicas,omitempty"`
+	// For a restricted writer: the token that opens this pipeline.
+	Token         []byte `protobuf:"bytes,4,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -132,6 +134,13 @@ func (x *Block) GetStamp() uint64 {
 func (x *Block) GetReplicas() []*Location {
 	if x != nil {
 		return x.Replicas
+	}
+	return nil
+}
+
+func (x *Block) GetToken() []byte {
+	if x != nil {
+		return x.Token
 	}
 	return nil
 }
@@ -326,8 +335,10 @@ func (x *ReleaseBlock) GetBlock() uint64 {
 
 // LocateBlock fails with ENOENT once the block is deleted.
 type LocateBlock struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Block         uint64                 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Block uint64                 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
+	// From a restricted client: a token to read some of the block.
+	Token         []byte `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,11 +380,20 @@ func (x *LocateBlock) GetBlock() uint64 {
 	return 0
 }
 
+func (x *LocateBlock) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
+}
+
 // ReportCorrupt names a replica that failed a checksum.
 type ReportCorrupt struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Block         uint64                 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
-	Node          uint64                 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Block uint64                 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
+	Node  uint64                 `protobuf:"varint,2,opt,name=node,proto3" json:"node,omitempty"`
+	// As for LocateBlock.
+	Token         []byte `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -420,6 +440,13 @@ func (x *ReportCorrupt) GetNode() uint64 {
 		return x.Node
 	}
 	return 0
+}
+
+func (x *ReportCorrupt) GetToken() []byte {
+	if x != nil {
+		return x.Token
+	}
+	return nil
 }
 
 // Usage is the space of the cluster, in bytes before replication.
@@ -482,11 +509,12 @@ const file_proto_pb_block_proto_rawDesc = "" +
 	"\x14proto/pb/block.proto\x12\x06dfs.v1\"8\n" +
 	"\bLocation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\x04R\x04node\x12\x18\n" +
-	"\aaddress\x18\x02 \x01(\tR\aaddress\"[\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\"q\n" +
 	"\x05Block\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\x12,\n" +
-	"\breplicas\x18\x03 \x03(\v2\x10.dfs.v1.LocationR\breplicas\"a\n" +
+	"\breplicas\x18\x03 \x03(\v2\x10.dfs.v1.LocationR\breplicas\x12\x14\n" +
+	"\x05token\x18\x04 \x01(\fR\x05token\"a\n" +
 	"\rAllocateBlock\x12 \n" +
 	"\vreplication\x18\x01 \x01(\rR\vreplication\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x04R\x04size\x12\x1a\n" +
@@ -498,12 +526,14 @@ const file_proto_pb_block_proto_rawDesc = "" +
 	"\x06failed\x18\x04 \x03(\x04R\x06failed\x12\x18\n" +
 	"\arelease\x18\x05 \x01(\bR\arelease\"$\n" +
 	"\fReleaseBlock\x12\x14\n" +
-	"\x05block\x18\x01 \x01(\x04R\x05block\"#\n" +
-	"\vLocateBlock\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\x04R\x05block\"9\n" +
+	"\vLocateBlock\x12\x14\n" +
+	"\x05block\x18\x01 \x01(\x04R\x05block\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\fR\x05token\"O\n" +
 	"\rReportCorrupt\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\x04R\x05block\x12\x12\n" +
-	"\x04node\x18\x02 \x01(\x04R\x04node\"1\n" +
+	"\x04node\x18\x02 \x01(\x04R\x04node\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\fR\x05token\"1\n" +
 	"\x05Usage\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x12\n" +
 	"\x04free\x18\x02 \x01(\x04R\x04freeB'Z%github.com/dfs/dfs/proto/pbb\x06proto3"

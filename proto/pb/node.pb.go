@@ -81,7 +81,7 @@ func (x Task_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Task_Kind.Descriptor instead.
 func (Task_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{7, 0}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{8, 0}
 }
 
 // Health is in order of urgency, after HEALTHY.
@@ -142,7 +142,7 @@ func (x BlockRecord_Health) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BlockRecord_Health.Descriptor instead.
 func (BlockRecord_Health) EnumDescriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{11, 0}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type Registration struct {
@@ -500,6 +500,7 @@ type ToNode struct {
 	Epoch         uint64   `protobuf:"varint,1,opt,name=epoch,proto3" json:"epoch,omitempty"`
 	Task          *Task    `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
 	Masters       []string `protobuf:"bytes,3,rep,name=masters,proto3" json:"masters,omitempty"`
+	Roster        *Roster  `protobuf:"bytes,30,opt,name=roster,proto3" json:"roster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -555,6 +556,96 @@ func (x *ToNode) GetMasters() []string {
 	return nil
 }
 
+func (x *ToNode) GetRoster() *Roster {
+	if x != nil {
+		return x.Roster
+	}
+	return nil
+}
+
+// Roster is what a chunkd needs to serve restricted clients. It comes with every message.
+type Roster struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Signs the tokens of this reign.
+	Secret []byte `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	// The age of the reign, which is the clock that tokens expire by.
+	ClockNanos int64 `protobuf:"varint,2,opt,name=clock_nanos,json=clockNanos,proto3" json:"clock_nanos,omitempty"`
+	// For so long the chunkd may go on without another roster.
+	ValidNanos int64 `protobuf:"varint,3,opt,name=valid_nanos,json=validNanos,proto3" json:"valid_nanos,omitempty"`
+	// Grows with each change to the credentials, within a reign.
+	Version uint64 `protobuf:"varint,4,opt,name=version,proto3" json:"version,omitempty"`
+	// The ids of the credentials in force, in order. They are left out if the
+	// stream has carried this version before.
+	Credentials   []uint64 `protobuf:"fixed64,5,rep,packed,name=credentials,proto3" json:"credentials,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Roster) Reset() {
+	*x = Roster{}
+	mi := &file_proto_pb_node_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Roster) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Roster) ProtoMessage() {}
+
+func (x *Roster) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_node_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Roster.ProtoReflect.Descriptor instead.
+func (*Roster) Descriptor() ([]byte, []int) {
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Roster) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *Roster) GetClockNanos() int64 {
+	if x != nil {
+		return x.ClockNanos
+	}
+	return 0
+}
+
+func (x *Roster) GetValidNanos() int64 {
+	if x != nil {
+		return x.ValidNanos
+	}
+	return 0
+}
+
+func (x *Roster) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Roster) GetCredentials() []uint64 {
+	if x != nil {
+		return x.Credentials
+	}
+	return nil
+}
+
 type ReplicaReport struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Block  uint64                 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
@@ -571,7 +662,7 @@ type ReplicaReport struct {
 
 func (x *ReplicaReport) Reset() {
 	*x = ReplicaReport{}
-	mi := &file_proto_pb_node_proto_msgTypes[6]
+	mi := &file_proto_pb_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +674,7 @@ func (x *ReplicaReport) String() string {
 func (*ReplicaReport) ProtoMessage() {}
 
 func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[6]
+	mi := &file_proto_pb_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +687,7 @@ func (x *ReplicaReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaReport.ProtoReflect.Descriptor instead.
 func (*ReplicaReport) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{6}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ReplicaReport) GetBlock() uint64 {
@@ -658,7 +749,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_proto_pb_node_proto_msgTypes[7]
+	mi := &file_proto_pb_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -670,7 +761,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[7]
+	mi := &file_proto_pb_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -683,7 +774,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{7}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Task) GetId() uint64 {
@@ -747,7 +838,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_proto_pb_node_proto_msgTypes[8]
+	mi := &file_proto_pb_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +850,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[8]
+	mi := &file_proto_pb_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +863,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{8}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Part) GetBlock() uint64 {
@@ -812,7 +903,7 @@ type TaskResult struct {
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_proto_pb_node_proto_msgTypes[9]
+	mi := &file_proto_pb_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -824,7 +915,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[9]
+	mi := &file_proto_pb_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -837,7 +928,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{9}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TaskResult) GetId() uint64 {
@@ -897,7 +988,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[10]
+	mi := &file_proto_pb_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1000,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[10]
+	mi := &file_proto_pb_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1013,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{10}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeRecord) GetAddress() string {
@@ -1020,7 +1111,7 @@ type BlockRecord struct {
 
 func (x *BlockRecord) Reset() {
 	*x = BlockRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[11]
+	mi := &file_proto_pb_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1123,7 @@ func (x *BlockRecord) String() string {
 func (*BlockRecord) ProtoMessage() {}
 
 func (x *BlockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[11]
+	mi := &file_proto_pb_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1136,7 @@ func (x *BlockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockRecord.ProtoReflect.Descriptor instead.
 func (*BlockRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{11}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *BlockRecord) GetStamp() uint64 {
@@ -1140,7 +1231,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[12]
+	mi := &file_proto_pb_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1243,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[12]
+	mi := &file_proto_pb_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1256,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{12}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReplicaRecord) GetNode() uint64 {
@@ -1213,7 +1304,7 @@ type BlockTotals struct {
 
 func (x *BlockTotals) Reset() {
 	*x = BlockTotals{}
-	mi := &file_proto_pb_node_proto_msgTypes[13]
+	mi := &file_proto_pb_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1316,7 @@ func (x *BlockTotals) String() string {
 func (*BlockTotals) ProtoMessage() {}
 
 func (x *BlockTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[13]
+	mi := &file_proto_pb_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1329,7 @@ func (x *BlockTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockTotals.ProtoReflect.Descriptor instead.
 func (*BlockTotals) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{13}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BlockTotals) GetByHealth() []uint64 {
@@ -1278,11 +1369,20 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\fregistration\x18\x01 \x01(\v2\x14.dfs.v1.RegistrationR\fregistration\x12'\n" +
 	"\x05stats\x18\x02 \x01(\v2\x11.dfs.v1.NodeStatsR\x05stats\x12/\n" +
 	"\achanges\x18\x03 \x03(\v2\x15.dfs.v1.ReplicaReportR\achanges\x12,\n" +
-	"\aresults\x18\x04 \x03(\v2\x12.dfs.v1.TaskResultR\aresults\"Z\n" +
+	"\aresults\x18\x04 \x03(\v2\x12.dfs.v1.TaskResultR\aresults\"\x82\x01\n" +
 	"\x06ToNode\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12 \n" +
 	"\x04task\x18\x02 \x01(\v2\f.dfs.v1.TaskR\x04task\x12\x18\n" +
-	"\amasters\x18\x03 \x03(\tR\amasters\"\x9b\x01\n" +
+	"\amasters\x18\x03 \x03(\tR\amasters\x12&\n" +
+	"\x06roster\x18\x1e \x01(\v2\x0e.dfs.v1.RosterR\x06roster\"\x9e\x01\n" +
+	"\x06Roster\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x1f\n" +
+	"\vclock_nanos\x18\x02 \x01(\x03R\n" +
+	"clockNanos\x12\x1f\n" +
+	"\vvalid_nanos\x18\x03 \x01(\x03R\n" +
+	"validNanos\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\x04R\aversion\x12 \n" +
+	"\vcredentials\x18\x05 \x03(\x06R\vcredentials\"\x9b\x01\n" +
 	"\rReplicaReport\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\x04R\x05block\x12\x16\n" +
 	"\x06length\x18\x02 \x01(\x04R\x06length\x12\x16\n" +
@@ -1377,7 +1477,7 @@ func file_proto_pb_node_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_pb_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_proto_pb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_proto_pb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_proto_pb_node_proto_goTypes = []any{
 	(Task_Kind)(0),          // 0: dfs.v1.Task.Kind
 	(BlockRecord_Health)(0), // 1: dfs.v1.BlockRecord.Health
@@ -1387,44 +1487,46 @@ var file_proto_pb_node_proto_goTypes = []any{
 	(*NodeStats)(nil),       // 5: dfs.v1.NodeStats
 	(*FromNode)(nil),        // 6: dfs.v1.FromNode
 	(*ToNode)(nil),          // 7: dfs.v1.ToNode
-	(*ReplicaReport)(nil),   // 8: dfs.v1.ReplicaReport
-	(*Task)(nil),            // 9: dfs.v1.Task
-	(*Part)(nil),            // 10: dfs.v1.Part
-	(*TaskResult)(nil),      // 11: dfs.v1.TaskResult
-	(*NodeRecord)(nil),      // 12: dfs.v1.NodeRecord
-	(*BlockRecord)(nil),     // 13: dfs.v1.BlockRecord
-	(*ReplicaRecord)(nil),   // 14: dfs.v1.ReplicaRecord
-	(*BlockTotals)(nil),     // 15: dfs.v1.BlockTotals
-	(*Block)(nil),           // 16: dfs.v1.Block
-	(NodeMode)(0),           // 17: dfs.v1.NodeMode
+	(*Roster)(nil),          // 8: dfs.v1.Roster
+	(*ReplicaReport)(nil),   // 9: dfs.v1.ReplicaReport
+	(*Task)(nil),            // 10: dfs.v1.Task
+	(*Part)(nil),            // 11: dfs.v1.Part
+	(*TaskResult)(nil),      // 12: dfs.v1.TaskResult
+	(*NodeRecord)(nil),      // 13: dfs.v1.NodeRecord
+	(*BlockRecord)(nil),     // 14: dfs.v1.BlockRecord
+	(*ReplicaRecord)(nil),   // 15: dfs.v1.ReplicaRecord
+	(*BlockTotals)(nil),     // 16: dfs.v1.BlockTotals
+	(*Block)(nil),           // 17: dfs.v1.Block
+	(NodeMode)(0),           // 18: dfs.v1.NodeMode
 }
 var file_proto_pb_node_proto_depIdxs = []int32{
 	3,  // 0: dfs.v1.Registration.disks:type_name -> dfs.v1.Disk
 	5,  // 1: dfs.v1.Registration.stats:type_name -> dfs.v1.NodeStats
 	2,  // 2: dfs.v1.FromNode.registration:type_name -> dfs.v1.Registration
 	5,  // 3: dfs.v1.FromNode.stats:type_name -> dfs.v1.NodeStats
-	8,  // 4: dfs.v1.FromNode.changes:type_name -> dfs.v1.ReplicaReport
-	11, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
-	9,  // 6: dfs.v1.ToNode.task:type_name -> dfs.v1.Task
-	0,  // 7: dfs.v1.Task.kind:type_name -> dfs.v1.Task.Kind
-	16, // 8: dfs.v1.Task.block:type_name -> dfs.v1.Block
-	10, // 9: dfs.v1.Task.parts:type_name -> dfs.v1.Part
-	16, // 10: dfs.v1.Task.sources:type_name -> dfs.v1.Block
-	8,  // 11: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
-	3,  // 12: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
-	17, // 13: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
-	5,  // 14: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
-	14, // 15: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
-	1,  // 16: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
-	2,  // 17: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
-	6,  // 18: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
-	4,  // 19: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
-	7,  // 20: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
-	19, // [19:21] is the sub-list for method output_type
-	17, // [17:19] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	9,  // 4: dfs.v1.FromNode.changes:type_name -> dfs.v1.ReplicaReport
+	12, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
+	10, // 6: dfs.v1.ToNode.task:type_name -> dfs.v1.Task
+	8,  // 7: dfs.v1.ToNode.roster:type_name -> dfs.v1.Roster
+	0,  // 8: dfs.v1.Task.kind:type_name -> dfs.v1.Task.Kind
+	17, // 9: dfs.v1.Task.block:type_name -> dfs.v1.Block
+	11, // 10: dfs.v1.Task.parts:type_name -> dfs.v1.Part
+	17, // 11: dfs.v1.Task.sources:type_name -> dfs.v1.Block
+	9,  // 12: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
+	3,  // 13: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
+	18, // 14: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
+	5,  // 15: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
+	15, // 16: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
+	1,  // 17: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
+	2,  // 18: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
+	6,  // 19: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
+	4,  // 20: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
+	7,  // 21: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
+	20, // [20:22] is the sub-list for method output_type
+	18, // [18:20] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_node_proto_init() }
@@ -1441,7 +1543,7 @@ func file_proto_pb_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_node_proto_rawDesc), len(file_proto_pb_node_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

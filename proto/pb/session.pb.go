@@ -222,7 +222,9 @@ type ToClient struct {
 	// Instead of a welcome: this master does not lead. It names the leader if it can.
 	Leader *string `protobuf:"bytes,5,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
 	// The log is on disk up to this index.
-	Durable       uint64 `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
+	Durable uint64 `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
+	// Instead of a welcome: why the client's credential is not honoured.
+	Refusal       string `protobuf:"bytes,30,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -297,6 +299,13 @@ func (x *ToClient) GetDurable() uint64 {
 		return x.Durable
 	}
 	return 0
+}
+
+func (x *ToClient) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
 }
 
 // Hello opens a session or resumes one. A client that resumes has given up its
@@ -581,8 +590,10 @@ type SessionRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// How often the session has lapsed, and whether it is lapsed now.
-	Lapses        uint64 `protobuf:"varint,2,opt,name=lapses,proto3" json:"lapses,omitempty"`
-	Lapsed        bool   `protobuf:"varint,3,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
+	Lapses uint64 `protobuf:"varint,2,opt,name=lapses,proto3" json:"lapses,omitempty"`
+	Lapsed bool   `protobuf:"varint,3,opt,name=lapsed,proto3" json:"lapsed,omitempty"`
+	// The id of the credential that opened it, or zero for the cluster key.
+	Credential    uint64 `protobuf:"varint,30,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -636,6 +647,13 @@ func (x *SessionRecord) GetLapsed() bool {
 		return x.Lapsed
 	}
 	return false
+}
+
+func (x *SessionRecord) GetCredential() uint64 {
+	if x != nil {
+		return x.Credential
+	}
+	return 0
 }
 
 // Recall asks the client to lower its hold to keep, or further.
@@ -1370,7 +1388,11 @@ type Reply struct {
 	Conflict *Lock     `protobuf:"bytes,14,opt,name=conflict,proto3" json:"conflict,omitempty"`
 	Usage    *Usage    `protobuf:"bytes,15,opt,name=usage,proto3" json:"usage,omitempty"`
 	// For a Sync: the inode's lost_version.
-	LostVersion   uint64   `protobuf:"varint,16,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
+	LostVersion uint64 `protobuf:"varint,16,opt,name=lost_version,json=lostVersion,proto3" json:"lost_version,omitempty"`
+	// For a restricted client: tokens (package proto/packet) to read the blocks that
+	// the reply names, one after the other, and how long they last.
+	Tokens        []byte   `protobuf:"bytes,30,opt,name=tokens,proto3" json:"tokens,omitempty"`
+	TokenNanos    int64    `protobuf:"varint,31,opt,name=token_nanos,json=tokenNanos,proto3" json:"token_nanos,omitempty"`
 	Quotas        []*Quota `protobuf:"bytes,40,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1514,6 +1536,20 @@ func (x *Reply) GetUsage() *Usage {
 func (x *Reply) GetLostVersion() uint64 {
 	if x != nil {
 		return x.LostVersion
+	}
+	return 0
+}
+
+func (x *Reply) GetTokens() []byte {
+	if x != nil {
+		return x.Tokens
+	}
+	return nil
+}
+
+func (x *Reply) GetTokenNanos() int64 {
+	if x != nil {
+		return x.TokenNanos
 	}
 	return 0
 }
@@ -2841,14 +2877,15 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\arequest\x18\x03 \x01(\v2\x0f.dfs.v1.RequestR\arequest\x12\x16\n" +
 	"\x06cancel\x18\x04 \x01(\x04R\x06cancel\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x04R\theartbeat\x12\x18\n" +
-	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\xde\x01\n" +
+	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\xf8\x01\n" +
 	"\bToClient\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.dfs.v1.WelcomeR\awelcome\x12#\n" +
 	"\x05reply\x18\x02 \x01(\v2\r.dfs.v1.ReplyR\x05reply\x12&\n" +
 	"\x06recall\x18\x03 \x01(\v2\x0e.dfs.v1.RecallR\x06recall\x12\x18\n" +
 	"\arenewed\x18\x04 \x01(\x04R\arenewed\x12\x1b\n" +
 	"\x06leader\x18\x05 \x01(\tH\x00R\x06leader\x88\x01\x01\x12\x18\n" +
-	"\adurable\x18\x06 \x01(\x04R\adurableB\t\n" +
+	"\adurable\x18\x06 \x01(\x04R\adurable\x12\x18\n" +
+	"\arefusal\x18\x1e \x01(\tR\arefusalB\t\n" +
 	"\a_leader\"\xb8\x01\n" +
 	"\x05Hello\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
@@ -2877,11 +2914,14 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\vrolled_back\x18\t \x01(\bR\n" +
 	"rolledBack\x12\x18\n" +
 	"\amasters\x18\n" +
-	" \x03(\tR\amasters\"S\n" +
+	" \x03(\tR\amasters\"s\n" +
 	"\rSessionRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06lapses\x18\x02 \x01(\x04R\x06lapses\x12\x16\n" +
-	"\x06lapsed\x18\x03 \x01(\bR\x06lapsed\"S\n" +
+	"\x06lapsed\x18\x03 \x01(\bR\x06lapsed\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x1e \x01(\x04R\n" +
+	"credential\"S\n" +
 	"\x06Recall\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x14\n" +
 	"\x05stamp\x18\x02 \x01(\x04R\x05stamp\x12!\n" +
@@ -2938,7 +2978,7 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\rrelease_block\x18\x19 \x01(\v2\x14.dfs.v1.ReleaseBlockH\x00R\freleaseBlock\x128\n" +
 	"\flocate_block\x18\x1a \x01(\v2\x13.dfs.v1.LocateBlockH\x00R\vlocateBlock\x12>\n" +
 	"\x0ereport_corrupt\x18\x1b \x01(\v2\x15.dfs.v1.ReportCorruptH\x00R\rreportCorruptB\x04\n" +
-	"\x02op\"\x93\x04\n" +
+	"\x02op\"\xcc\x04\n" +
 	"\x05Reply\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x14\n" +
 	"\x05errno\x18\x02 \x01(\rR\x05errno\x12\x16\n" +
@@ -2956,7 +2996,10 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x06xattrs\x18\r \x01(\v2\x0e.dfs.v1.XattrsR\x06xattrs\x12(\n" +
 	"\bconflict\x18\x0e \x01(\v2\f.dfs.v1.LockR\bconflict\x12#\n" +
 	"\x05usage\x18\x0f \x01(\v2\r.dfs.v1.UsageR\x05usage\x12!\n" +
-	"\flost_version\x18\x10 \x01(\x04R\vlostVersion\x12%\n" +
+	"\flost_version\x18\x10 \x01(\x04R\vlostVersion\x12\x16\n" +
+	"\x06tokens\x18\x1e \x01(\fR\x06tokens\x12\x1f\n" +
+	"\vtoken_nanos\x18\x1f \x01(\x03R\n" +
+	"tokenNanos\x12%\n" +
 	"\x06quotas\x18( \x03(\v2\r.dfs.v1.QuotaR\x06quotas\"\x82\x01\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x10\n" +

@@ -134,6 +134,15 @@ func (m *ToClient) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if len(m.Refusal) > 0 {
+		i -= len(m.Refusal)
+		copy(dAtA[i:], m.Refusal)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Refusal)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf2
+	}
 	if m.Durable != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Durable))
 		i--
@@ -467,6 +476,13 @@ func (m *SessionRecord) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 	if m.unknownFields != nil {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
+	}
+	if m.Credential != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Credential))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf0
 	}
 	if m.Lapsed {
 		i--
@@ -1387,6 +1403,22 @@ func (m *Reply) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 			i--
 			dAtA[i] = 0xc2
 		}
+	}
+	if m.TokenNanos != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.TokenNanos))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf8
+	}
+	if len(m.Tokens) > 0 {
+		i -= len(m.Tokens)
+		copy(dAtA[i:], m.Tokens)
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(len(m.Tokens)))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf2
 	}
 	if m.LostVersion != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.LostVersion))
@@ -2719,6 +2751,10 @@ func (m *ToClient) SizeVT() (n int) {
 	if m.Durable != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Durable))
 	}
+	l = len(m.Refusal)
+	if l > 0 {
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -2846,6 +2882,9 @@ func (m *SessionRecord) SizeVT() (n int) {
 	}
 	if m.Lapsed {
 		n += 2
+	}
+	if m.Credential != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Credential))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -3343,6 +3382,13 @@ func (m *Reply) SizeVT() (n int) {
 	}
 	if m.LostVersion != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.LostVersion))
+	}
+	l = len(m.Tokens)
+	if l > 0 {
+		n += 2 + l + protohelpers.SizeOfVarint(uint64(l))
+	}
+	if m.TokenNanos != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.TokenNanos))
 	}
 	if len(m.Quotas) > 0 {
 		for _, e := range m.Quotas {
@@ -4209,6 +4255,38 @@ func (m *ToClient) UnmarshalVT(dAtA []byte) error {
 					break
 				}
 			}
+		case 30:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Refusal", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Refusal = string(dAtA[iNdEx:postIndex])
+			iNdEx = postIndex
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -5035,6 +5113,25 @@ func (m *SessionRecord) UnmarshalVT(dAtA []byte) error {
 				}
 			}
 			m.Lapsed = bool(v != 0)
+		case 30:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Credential", wireType)
+			}
+			m.Credential = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Credential |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])
@@ -7072,6 +7169,59 @@ func (m *Reply) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.LostVersion |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 30:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Tokens", wireType)
+			}
+			var byteLen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				byteLen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if byteLen < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			postIndex := iNdEx + byteLen
+			if postIndex < 0 {
+				return protohelpers.ErrInvalidLength
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.Tokens = append(m.Tokens[:0], dAtA[iNdEx:postIndex]...)
+			if m.Tokens == nil {
+				m.Tokens = []byte{}
+			}
+			iNdEx = postIndex
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TokenNanos", wireType)
+			}
+			m.TokenNanos = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.TokenNanos |= int64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}
