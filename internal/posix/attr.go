@@ -9,6 +9,13 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
+const (
+	// SetID has the set-user-id and set-group-id bits of a mode.
+	SetID = syscall.S_ISUID | syscall.S_ISGID
+	// Capabilities is the extended attribute that gives a program privileges.
+	Capabilities = "security.capability"
+)
+
 // NewInode returns what c's request makes in dir, apart from its number.
 func NewInode(c *pb.Caller, dir *pb.Inode, req *pb.Create, now int64) (*pb.Inode, error) {
 	n := &pb.Inode{

@@ -52,6 +52,7 @@ func (t *Tx) Tidy(c Chore, held bool) Progress {
 		free := n.Nlink == 0 && !held
 		if free {
 			n.Mode, n.Size = freeing, 0
+			t.charge(n, nil, false)
 		}
 		if free || n.Trimming {
 			t.trim(n)
@@ -68,6 +69,7 @@ func (t *Tx) Tidy(c Chore, held bool) Progress {
 			}
 			t.KV.Delete(kv.Inodes.Key(n.Ino))
 		case n.Nlink == 0:
+			t.keepAncestors(n)
 			return InUse
 		}
 	}

@@ -39,6 +39,9 @@ func (t *Tx) modified(n *pb.Inode) {
 	n.Mtime = t.Now
 	t.touch(n)
 	t.dropCapabilities(n)
+	if t.ClearsSetID {
+		n.Mode &^= posix.SetID
+	}
 }
 
 // SetAttr changes attributes, the size among them.

@@ -61,6 +61,9 @@ func (t *Tx) fill(s slot, n *pb.Inode) {
 	}
 	dir.Mtime = t.Now
 	t.touch(dir)
+	if s.child != nil {
+		t.leave(s.child, dir)
+	}
 	if n == nil {
 		dir.Children--
 		t.KV.Delete(nameKey(dir.Ino, e.Name))
@@ -75,8 +78,8 @@ func (t *Tx) fill(s slot, n *pb.Inode) {
 	}
 	if posix.IsDir(n) {
 		dir.Nlink++
-		n.Parent = dir.Ino
 	}
+	t.enter(n, dir, e.Name)
 	e.Ino, e.Type = n.Ino, posix.Type(n)
 	kv.Store(t.KV, nameKey(dir.Ino, e.Name), &pb.Entry{Ino: e.Ino, Type: e.Type, Cookie: e.Cookie})
 	kv.Store(t.KV, kv.Listings.Key(dir.Ino, e.Cookie), &pb.Entry{Ino: e.Ino, Type: e.Type, Name: e.Name})

@@ -20,6 +20,8 @@ func (t *Tx) Create(req *pb.Create) (n *pb.Inode, created bool, err error) {
 	switch {
 	case err != nil:
 		return nil, false, err
+	case s.dir.Nlink == 0:
+		return nil, false, syscall.ENOENT
 	case s.child != nil && req.OrExisting:
 		return s.child, false, nil
 	case s.child != nil:
@@ -33,7 +35,9 @@ func (t *Tx) Create(req *pb.Create) (n *pb.Inode, created bool, err error) {
 	}
 	n.Ino = t.NewID()
 	t.add(n)
+	t.charge(n, HandedDown(s.dir), true)
 	if unnamed {
+		n.Parent = s.dir.Ino
 		t.addChore(n)
 		return n, true, nil
 	}
@@ -66,9 +70,16 @@ func (t *Tx) Link(req *pb.Link, open bool) error {
 	if err := cmp.Or(posix.Access(t.Caller, s.dir, posix.Write), posix.MayLink(t.Caller, n)); err != nil {
 		return err
 	}
-	n.Nlink++
+	if err := t.admit(n, s.dir); err != nil {
+		return err
+	}
+	if n.Nlink++; n.Nlink == 1 {
+		n.Parent, n.LastAncestors = 0, nil
+		t.charge(n, nil, false)
+	}
 	t.touch(n)
 	t.fill(s, n)
+	t.relabel(n, union(n.Quotas, HandedDown(s.dir)))
 	return nil
 }
 
@@ -85,6 +96,7 @@ func (t *Tx) Remove(req *pb.Remove) error {
 		return err
 	}
 	t.fill(s, nil)
+	t.discharge(s.child)
 	return nil
 }
 

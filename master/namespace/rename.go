@@ -31,14 +31,17 @@ func (t *Tx) Rename(req *pb.Rename) error {
 	case from.child == to.child:
 		return nil
 	}
-	if err := t.mayMove(from, to); err != nil {
+	if err = t.mayMove(from, to); err == nil && exchange {
+		err = t.mayMove(to, from)
+	}
+	if err != nil {
 		return err
 	}
 
 	var left *pb.Inode
 	switch {
 	case exchange:
-		left, err = to.child, t.mayMove(to, from)
+		left = to.child
 	case to.child != nil && t.contains(to.child, from.dir):
 		err = syscall.ENOTEMPTY
 	case to.child != nil:
@@ -57,9 +60,15 @@ func (t *Tx) Rename(req *pb.Rename) error {
 	t.fill(from, left)
 	t.fill(to, from.child)
 	t.touch(from.child)
+	t.rehome(from.child, HandedDown(to.dir))
 	if left != nil {
 		t.touch(left)
+		t.rehome(left, HandedDown(from.dir))
 	}
+	if to.child != nil && !exchange {
+		t.discharge(to.child)
+	}
+	t.recountAtOnce()
 	return nil
 }
 
@@ -70,9 +79,12 @@ func (t *Tx) mayMove(from, to slot) error {
 	}
 	err := cmp.Or(posix.MayRemove(t.Caller, from.dir, n), posix.Access(t.Caller, to.dir, posix.Write))
 	if err == nil && posix.IsDir(n) && from.dir != to.dir {
-		return posix.Access(t.Caller, n, posix.Write) // its ".." changes
+		err = posix.Access(t.Caller, n, posix.Write) // its ".." changes
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return t.admit(n, to.dir)
 }
 
 // contains reports whether dir is top or lies below it.

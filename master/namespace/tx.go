@@ -43,13 +43,23 @@ type Tx struct {
 	NewID  func() uint64
 	Caller *pb.Caller
 	Now    int64
+	// ClearsSetID has any change to a file's bytes clear its set-id bits, asked or not.
+	ClearsSetID bool
 
 	// Used lists the inodes that the operation depends on.
 	Used []Use
 	// Entries lists the names that it looked up or changed, as they now are.
 	Entries []*pb.Entry
 
+	// Surveys outlives the Tx. Without it, a directory moves under a quota unmeasured.
+	Surveys *Surveys
+
 	references map[reference]int64
+	// usages has the changes to quotas. The excused ones do not refuse them.
+	usages  []usage
+	excused []uint64
+	// pushed counts the recounts that the operation asked for.
+	pushed uint64
 	// work counts the extents visited, to bound the size of a transaction.
 	work int
 }
@@ -118,8 +128,9 @@ func (t *Tx) touch(n *pb.Inode) {
 	t.save(n)
 }
 
-// Finish writes the changed inodes and the block accounting to the store.
+// Finish writes the changed inodes, the quotas and the block accounting to the store.
 func (t *Tx) Finish() {
+	t.settleQuotas()
 	for _, use := range t.Used {
 		if use.Changed {
 			kv.Store(t.KV, kv.Inodes.Key(use.Inode.Ino), use.Inode)

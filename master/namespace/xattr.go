@@ -80,7 +80,7 @@ func (t *Tx) dropCapabilities(n *pb.Inode) {
 	if !n.HasXattrs || posix.IsDir(n) {
 		return
 	}
-	if rest, existed := t.xattrsWithout(n, "security.capability"); existed {
+	if rest, existed := t.xattrsWithout(n, posix.Capabilities); existed {
 		t.storeXattrs(n, rest)
 	}
 }

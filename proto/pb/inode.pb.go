@@ -77,9 +77,11 @@ type Inode struct {
 	Quota uint64 `protobuf:"varint,43,opt,name=quota,proto3" json:"quota,omitempty"`
 	// The quotas above the inode, in order of id. If charged is set, each of them
 	// counts it as one file of charged_bytes.
-	Quotas        []uint64 `protobuf:"varint,44,rep,packed,name=quotas,proto3" json:"quotas,omitempty"`
-	Charged       bool     `protobuf:"varint,45,opt,name=charged,proto3" json:"charged,omitempty"`
-	ChargedBytes  uint64   `protobuf:"varint,46,opt,name=charged_bytes,json=chargedBytes,proto3" json:"charged_bytes,omitempty"`
+	Quotas       []uint64 `protobuf:"varint,44,rep,packed,name=quotas,proto3" json:"quotas,omitempty"`
+	Charged      bool     `protobuf:"varint,45,opt,name=charged,proto3" json:"charged,omitempty"`
+	ChargedBytes uint64   `protobuf:"varint,46,opt,name=charged_bytes,json=chargedBytes,proto3" json:"charged_bytes,omitempty"`
+	// A directory's name in its parent.
+	Name          []byte `protobuf:"bytes,47,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -371,6 +373,13 @@ func (x *Inode) GetChargedBytes() uint64 {
 		return x.ChargedBytes
 	}
 	return 0
+}
+
+func (x *Inode) GetName() []byte {
+	if x != nil {
+		return x.Name
+	}
+	return nil
 }
 
 // Quota limits what lies below a directory. The largest number is no limit.
@@ -933,7 +942,7 @@ var File_proto_pb_inode_proto protoreflect.FileDescriptor
 
 const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
-	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xae\b\n" +
+	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xc2\b\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -980,7 +989,8 @@ const file_proto_pb_inode_proto_rawDesc = "" +
 	"\x05quota\x18+ \x01(\x04R\x05quota\x12\x16\n" +
 	"\x06quotas\x18, \x03(\x04R\x06quotas\x12\x18\n" +
 	"\acharged\x18- \x01(\bR\acharged\x12#\n" +
-	"\rcharged_bytes\x18. \x01(\x04R\fchargedBytes\"\x99\x01\n" +
+	"\rcharged_bytes\x18. \x01(\x04R\fchargedBytes\x12\x12\n" +
+	"\x04name\x18/ \x01(\fR\x04name\"\x99\x01\n" +
 	"\x05Quota\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\x04R\x03dir\x12\x1b\n" +
 	"\tmax_bytes\x18\x02 \x01(\x04R\bmaxBytes\x12\x1b\n" +

@@ -1,0 +1,38 @@
+package access
+
+import (
+	"slices"
+
+	"github.com/dfs/dfs/internal/posix"
+	"github.com/dfs/dfs/master/namespace"
+	"github.com/dfs/dfs/proto/pb"
+)
+
+// Redact takes what the user may not read out of a finished operation and its reply.
+func (r *Rules) Redact(ns *namespace.Tx, reply *pb.Reply) {
+	if !r.ordinary() {
+		return
+	}
+	for i, use := range ns.Used {
+		n := use.Inode
+		if n.Ino == reply.Ino && reply.Xattrs != nil {
+			reply.Xattrs.List = slices.DeleteFunc(reply.Xattrs.List, func(x *pb.Xattr) bool {
+				return posix.MayUseXattr(r.User, n, string(x.Name), posix.Read) != nil
+			})
+		}
+		if posix.IsRegular(n) && r.mayUse(n, posix.Read) != nil {
+			ns.Used[i].Inode = withoutBytes(n)
+		}
+	}
+}
+
+// withoutBytes copies only what is known to be harmless. The copy says that the
+// extents are elsewhere, so a client asks and is refused rather than reading holes.
+func withoutBytes(n *pb.Inode) *pb.Inode {
+	return &pb.Inode{
+		Ino: n.Ino, Mode: n.Mode, Uid: n.Uid, Gid: n.Gid, Nlink: n.Nlink, Size: n.Size, Allocated: n.Allocated,
+		Atime: n.Atime, Mtime: n.Mtime, Ctime: n.Ctime, Replication: n.Replication, BlockSize: n.BlockSize,
+		DataVersion: n.DataVersion, LostVersion: n.LostVersion, Unsynced: n.Unsynced,
+		AccessAcl: n.AccessAcl, HasXattrs: n.HasXattrs, Spilled: true,
+	}
+}
