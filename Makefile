@@ -1,11 +1,17 @@
 PREFIX ?= /usr/local
 # mount(8) looks for its helpers only in /sbin. A private prefix is left self-contained.
-HELPERDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/sbin,$(PREFIX)/sbin)
+ROOT := $(if $(filter /usr /usr/local,$(PREFIX)),,$(PREFIX))
+HELPERDIR ?= $(ROOT)/sbin
+SYSCONFDIR ?= $(ROOT)/etc
+PLACES = DESTDIR="$(DESTDIR)" PREFIX="$(PREFIX)" HELPERDIR="$(HELPERDIR)" SYSCONFDIR="$(SYSCONFDIR)"
+VERSION ?= $(shell sed -n 's/^.. \([0-9][^ ]*\).*/\1/p' CHANGELOG.md | head -n 1)
+ARCHES ?= amd64 arm64
 MOUNTPOINT ?= .run/mnt
 LINT_VERSION := v2.15.0
+NFPM_VERSION := v2.48.0
 SOAK_ROUNDS ?= 1
 
-.PHONY: build run test race lint generate soak bench bench-scale install uninstall clean help
+.PHONY: build run test race lint generate soak bench bench-scale package install uninstall clean help
 
 build: ## Write bin/dfs and its links.
 	CGO_ENABLED=0 go build -trimpath -o bin/dfs ./tools/dfs
@@ -31,7 +37,7 @@ generate: ## Regenerate proto/pb. Needs protoc.
 	protoc --plugin=$$(go tool -n protoc-gen-go-vtproto) \
 		--go-vtproto_out=paths=source_relative,features=marshal+unmarshal+size:. proto/pb/block.proto proto/pb/credential.proto proto/pb/history.proto proto/pb/inode.proto proto/pb/node.proto proto/pb/session.proto
 
-soak: ## Run the long forms of the end-to-end tests, SOAK_ROUNDS times. Needs PostgreSQL and an idle machine.
+soak: ## Run the long forms of the end-to-end tests, SOAK_ROUNDS times. Needs PostgreSQL, rpm and an idle machine.
 	go test -tags soak -p 1 -timeout 0 -count $(SOAK_ROUNDS) -shuffle on -failfast ./fstests/...
 
 bench: build ## As root, compare with the installed peers. BENCH_ARGS='--rounds 1 -- --jobs 8'
@@ -40,17 +46,21 @@ bench: build ## As root, compare with the installed peers. BENCH_ARGS='--rounds 
 bench-scale: ## As root, measure large clusters. SCALE_ARGS='-bench Files -files 1000000'
 	go test ./fstests/scale -timeout 0 -run '^$$' -benchtime 1x -bench . $(SCALE_ARGS)
 
-install: build ## Install under DESTDIR and PREFIX.
-	install -D -m 755 bin/dfs "$(DESTDIR)$(PREFIX)/bin/dfs"
-	ln -sf dfs "$(DESTDIR)$(PREFIX)/bin/dfs-mount"
-	mkdir -p "$(DESTDIR)$(HELPERDIR)"
-	ln -sf "$(PREFIX)/bin/dfs" "$(DESTDIR)$(HELPERDIR)/mount.fuse.dfs"
+package: build ## Write a .deb, an .rpm and a .tar.gz for each of ARCHES to dist/.
+	VERSION="$(VERSION)" NFPM_VERSION=$(NFPM_VERSION) tools/packaging/package.sh dist $(ARCHES)
 
-uninstall: ## Undo install.
-	rm -f "$(DESTDIR)$(PREFIX)/bin/dfs" "$(DESTDIR)$(PREFIX)/bin/dfs-mount" "$(DESTDIR)$(HELPERDIR)/mount.fuse.dfs"
+# After `make`, `sudo make install` needs no Go on root's PATH.
+bin/dfs: $(shell find go.* chunkd client internal master mount proto tools -type f 2>/dev/null)
+	$(MAKE) build
 
-clean: ## Remove what build wrote.
-	rm -rf bin
+install: bin/dfs ## Install what the packages hold, under DESTDIR and PREFIX.
+	$(PLACES) tools/packaging/install.sh bin/dfs
+
+uninstall: ## Undo install. Settings, key and data stay.
+	$(PLACES) tools/packaging/uninstall.sh
+
+clean: ## Remove what build and package wrote.
+	rm -rf bin dist
 
 help: ## List the targets.
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13

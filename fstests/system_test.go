@@ -194,12 +194,3 @@ func TestClusterOverTLS(t *testing.T) {
 		cp big a
 		cmp big b/big`)
 }
-
-func TestMakeInstall(t *testing.T) {
-	t.Parallel()
-	c := cluster.New(t, cluster.Config{})
-	// The binary that the harness built stands in for the one of `make build`.
-	c.Shell(`mkdir bin; cp "$2" bin; make -f "$1/Makefile" -o build install DESTDIR="$PWD/staged dir" PREFIX=/usr`, cluster.SourceDir(t), cluster.Binary(t))
-	require.Contains(t, c.Shell(`"staged dir/usr/bin/dfs-mount" --help`), "connect_timeout")
-	require.Equal(t, "/usr/bin/dfs\n", c.Shell(`readlink "staged dir/sbin/mount.fuse.dfs"`))
-}
