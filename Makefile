@@ -35,7 +35,7 @@ generate: ## Regenerate proto/pb. Needs protoc.
 	protoc --plugin=$$(go tool -n protoc-gen-go) --plugin=$$(go tool -n protoc-gen-go-grpc) \
 		--go_out=paths=source_relative:. --go-grpc_out=paths=source_relative:. proto/pb/*.proto
 	protoc --plugin=$$(go tool -n protoc-gen-go-vtproto) \
-		--go-vtproto_out=paths=source_relative,features=marshal+unmarshal+size:. proto/pb/block.proto proto/pb/credential.proto proto/pb/history.proto proto/pb/inode.proto proto/pb/node.proto proto/pb/session.proto
+		--go-vtproto_out=paths=source_relative,features=marshal+unmarshal+size:. proto/pb/activity.proto proto/pb/block.proto proto/pb/credential.proto proto/pb/history.proto proto/pb/inode.proto proto/pb/node.proto proto/pb/session.proto
 
 soak: ## Run the long forms of the end-to-end tests, SOAK_ROUNDS times. Needs PostgreSQL, rpm and an idle machine.
 	go test -tags soak -p 1 -timeout 0 -count $(SOAK_ROUNDS) -shuffle on -failfast ./fstests/...

@@ -10,6 +10,7 @@ import (
 	"math"
 	"net"
 	"strconv"
+	"sync/atomic"
 	"time"
 	"unicode/utf8"
 
@@ -47,6 +48,7 @@ type Config struct {
 type Server struct {
 	config      Config
 	disks       *disks
+	speaker     atomic.Pointer[agent.Agent]
 	stop        context.CancelFunc
 	ready, done chan struct{}
 	err         error // Set before done is closed.
@@ -156,6 +158,7 @@ func (s *Server) serve(ctx context.Context, pool *masters.Pool, replicas *store.
 		Masters: pool, Registration: registration, Store: replicas, Transfers: port,
 		SaveEpoch: s.disks.saveEpoch, Log: s.config.Log,
 	})
+	s.speaker.Store(speaker)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return port.Serve(s.config.Listener) })
 	group.Go(func() error { return speaker.Run(ctx) })

@@ -37,6 +37,8 @@ type Config struct {
 	Key       *trust.Key
 	Log       logrus.FieldLogger
 	LeaseTerm time.Duration
+	// HTTP is the address of this master's console, if it has one.
+	HTTP string
 }
 
 // Server is a running master.
@@ -46,10 +48,11 @@ type Server struct {
 	replica *replica.Replica
 	grpc    *grpc.Server
 	// service is set while this master leads.
-	service atomic.Pointer[session.Service]
-	running sync.WaitGroup
-	ctx     context.Context
-	stop    context.CancelCauseFunc
+	service  atomic.Pointer[session.Service]
+	running  sync.WaitGroup
+	recorder recorder
+	ctx      context.Context
+	stop     context.CancelCauseFunc
 }
 
 // Start opens the directory and serves on the listener.
@@ -71,10 +74,12 @@ func Start(config Config) (*Server, error) {
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	log.Register(s.grpc)
 	pb.RegisterAdminServer(s.grpc, admin{server: s})
+	pb.RegisterWatchServer(s.grpc, watch{server: s})
 	blocks.Register(s.grpc, s.blockMap)
 
 	s.running.Go(func() { s.stop(s.grpc.Serve(config.Listener)) })
 	s.running.Go(func() { s.stop(s.lead()) })
+	s.running.Go(s.record)
 	return s, nil
 }
 
@@ -89,6 +94,7 @@ func (s *Server) lead() error {
 			Key: s.config.Key, Log: s.config.Log, Term: s.config.LeaseTerm, Masters: s.replica.Members,
 		})
 		if err == nil {
+			s.recorder.begin()
 			s.service.Store(service)
 			service.Run()
 			s.service.Store(nil)

@@ -102,8 +102,8 @@ func (m *Mount) serve(log logrus.FieldLogger) {
 	m.err = errors.Join(m.err, disconnect(m.fs))
 }
 
-// Stats counts the mount's traffic.
-func (m *Mount) Stats() vfs.Stats { return m.fs.Stats() }
+// FS is the mount's client.
+func (m *Mount) FS() *vfs.FS { return m.fs }
 
 // Done is closed once the filesystem is unmounted and the session has ended.
 func (m *Mount) Done() <-chan struct{} { return m.done }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -38,6 +39,7 @@ type Transfers interface {
 	Compose(ctx context.Context, id, stamp uint64, parts []transfer.Part) error
 	Verify(ctx context.Context, id uint64) error
 	Load() int
+	Counters() *transfer.Counters
 }
 
 // Config is the chunkd that an Agent speaks for.
@@ -58,6 +60,7 @@ type Agent struct {
 	Config
 	ready     chan struct{}
 	markReady func()
+	attending atomic.Bool
 
 	mu    sync.Mutex
 	epoch uint64
@@ -148,14 +151,15 @@ func classify(err error) error {
 
 func (a *Agent) registration() *pb.Registration {
 	r := proto.CloneOf(a.Registration)
-	r.Stats = a.stats()
+	r.Stats = a.Stats()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	r.Epoch = a.epoch
 	return r
 }
 
-func (a *Agent) stats() *pb.NodeStats {
+// Stats measures the chunkd.
+func (a *Agent) Stats() *pb.NodeStats {
 	usage := a.Store.Usage()
 	stats := &pb.NodeStats{
 		Total: usage.Capacity, Free: usage.Free, Replicas: &usage.Replicas, Load: uint32(a.Transfers.Load()),

@@ -38,6 +38,7 @@ type outcome struct {
 func (a *Agent) attend(ctx context.Context, leader pb.NodesClient, heard func()) error {
 	var workers sync.WaitGroup
 	defer workers.Wait()
+	defer a.attending.Store(false)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	rpc, err := leader.Attend(ctx)
@@ -58,6 +59,7 @@ func (a *Agent) attend(ctx context.Context, leader pb.NodesClient, heard func())
 		a.Masters.Learn(message.GetMasters())
 		heard()
 		if epoch := message.GetEpoch(); epoch != 0 {
+			a.attending.Store(true)
 			startSending()
 			workers.Go(func() { a.adopt(epoch) })
 		}
@@ -104,7 +106,7 @@ func (s *stream) heartbeat() *pb.FromNode {
 	s.finished = nil
 	s.finishedMu.Unlock()
 
-	message := &pb.FromNode{Stats: s.stats()}
+	message := &pb.FromNode{Stats: s.Stats()}
 	changed, gone := s.Store.Changes()
 	for _, replica := range changed {
 		s.report.include(replica.ID)

@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/sirupsen/logrus"
 
+	"github.com/dfs/dfs/internal/meter"
 	"github.com/dfs/dfs/proto/packet"
 )
 
@@ -84,6 +85,9 @@ type replica struct {
 
 // Store is the replicas of one chunkd. It is safe for concurrent use.
 type Store struct {
+	// Syncs times some of the syncs of replicas.
+	Syncs meter.Histogram
+
 	log     logrus.FieldLogger
 	disks   []*disk
 	changed chan struct{}

@@ -47,7 +47,9 @@ func (s *Store) flush(r *replica, enough uint64) (Replica, error) {
 	s.mu.Unlock()
 	defer f.Release()
 	if r.broken == nil {
+		began := s.Syncs.Start()
 		r.broken = s.check(r.disk, f.sync())
+		s.Syncs.Stop(began)
 	}
 	if r.broken != nil {
 		s.markCorrupt(r, true)

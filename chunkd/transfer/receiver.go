@@ -199,6 +199,8 @@ func (r *receiver) packet(f packet.Frame) error {
 	if err := r.in.In.Records(head.Length, r.records); err != nil {
 		return err
 	}
+	r.server.count.Packets.Add(1)
+	r.server.count.WrittenBytes.Add(uint64(head.Length))
 	r.syncDue = r.syncDue || head.Sync
 	if !head.Last && r.in.In.PacketReady() {
 		return nil

@@ -26,6 +26,7 @@ func (s *sender) serve(f packet.Frame) error {
 	s.server.reads <- struct{}{}
 	defer s.release()
 	s.acquire()
+	s.countRead()
 	s.conn.Queue(s.reply.Append)
 	for i, span := range s.request.Spans {
 		if file := s.files[i]; file != nil {

@@ -70,6 +70,7 @@ type Server struct {
 	pipelines     chan struct{}
 	reads, copies chan struct{}
 	connections   atomic.Int32
+	count         Counters
 
 	mu sync.Mutex
 	// Strangers who never finish a handshake are pushed out by newcomers.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/dfs/dfs/internal/meter"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/packet"
 	"github.com/dfs/dfs/proto/packet/link"
@@ -75,6 +76,8 @@ type Stats struct {
 	// Blocks counts the pipelines that were set up, Recoveries those that failed.
 	Blocks, Recoveries      uint64
 	ReadRequests, BytesRead uint64
+	// LocalReads counts the read requests that a chunkd on this host answered.
+	LocalReads uint64
 	// Failovers counts the read requests that left something to another replica.
 	Failovers, Hedges, ChecksumErrors uint64
 }
@@ -82,6 +85,7 @@ type Stats struct {
 type counters struct {
 	packetsSent, bytesWritten, blocks, recoveries              atomic.Uint64
 	readRequests, bytesRead, failovers, hedges, checksumErrors atomic.Uint64
+	readTime                                                   meter.Histogram
 }
 
 // IO is a client's access to the chunkds. It is safe for concurrent use.
@@ -137,10 +141,13 @@ func (io *IO) Stats() Stats {
 	return Stats{
 		PacketsSent: c.packetsSent.Load(), BytesWritten: c.bytesWritten.Load(),
 		Blocks: c.blocks.Load(), Recoveries: c.recoveries.Load(),
-		ReadRequests: c.readRequests.Load(), BytesRead: c.bytesRead.Load(),
+		ReadRequests: c.readRequests.Load(), BytesRead: c.bytesRead.Load(), LocalReads: io.pool.LocalReads(),
 		Failovers: c.failovers.Load(), Hedges: c.hedges.Load(), ChecksumErrors: c.checksumErrors.Load(),
 	}
 }
+
+// ReadLatency times some of the read requests.
+func (io *IO) ReadLatency() *pb.Latency { return io.count.readTime.Latency() }
 
 // spawn starts a job, unless the IO is closed.
 func (io *IO) spawn(job func()) bool {

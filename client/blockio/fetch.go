@@ -60,9 +60,11 @@ func (r reading) fetch(ctx context.Context, req request) []want {
 		ranges[i] = w.Range
 	}
 	io.count.readRequests.Add(1)
+	began := io.count.readTime.Start()
 	h := &hedge{reading: r, request: req}
 	misses, err := io.pool.Read(ctx, req.at, ranges, h)
 	h.stop()
+	io.count.readTime.Stop(began)
 	switch {
 	case err == nil:
 		io.avoided.remove(req.at.GetNode())

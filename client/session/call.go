@@ -97,6 +97,11 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 		s.mu.Unlock()
 		return ErrClosed
 	}
+	if err := s.barred; err != nil {
+		s.mu.Unlock()
+		s.dismiss(c)
+		return err
+	}
 	if c.void() {
 		s.mu.Unlock()
 		s.dismiss(c)

@@ -79,6 +79,8 @@ func (s *Session) greet(ctx context.Context, addr string) (*link, error) {
 		err = status.Error(codes.DeadlineExceeded, "the master does not answer")
 	case err != nil:
 		err = status.Error(codes.Unavailable, err.Error())
+	case first.Evicted:
+		err = ErrEvicted
 	case first.Welcome == nil:
 		err = masters.NotLeader(first.GetLeader())
 	}
@@ -115,12 +117,17 @@ func (s *Session) maintain(l *link) {
 		if s.isClosed() {
 			return
 		}
+		s.reconnects.Add(1)
 		s.config.Log.WithError(cause).Warn("lost the master; calls wait until one is back")
 		if errors.Is(cause, errSilent) {
 			s.pool.Suspect()
 		}
 		for l, cause = s.connect(s.ctx); cause != nil; l, cause = s.connect(s.ctx) {
 			if s.ctx.Err() != nil {
+				return
+			}
+			if errors.Is(cause, ErrEvicted) {
+				s.abandon(cause)
 				return
 			}
 			s.config.Log.WithError(cause).Error("the master refuses this client")
@@ -164,6 +171,8 @@ func (s *Session) receive(l *link) error {
 		s.validUntil.Store(int64(message.Renewed) + int64(l.term))
 	case message.Recall != nil:
 		s.holder.Recall(message.Recall)
+	case message.Survey != nil:
+		s.noteSurvey(message.Survey)
 	case message.Reply != nil:
 		s.hello.Index = max(s.hello.Index, message.Reply.Index)
 		s.answer(message.Reply)
@@ -190,8 +199,10 @@ func (s *Session) beat(l *link) {
 			return
 		case <-s.urgent:
 			s.send(&pb.ToMaster{})
+		case survey := <-s.surveys:
+			s.send(&pb.ToMaster{Open: s.config.Witness.OpenFiles(int(survey.Limit))})
 		case <-ticker.C:
-			s.send(&pb.ToMaster{Heartbeat: uint64(s.Now())})
+			s.send(&pb.ToMaster{Heartbeat: uint64(s.Now()), Traffic: s.config.Witness.Traffic()})
 		}
 	}
 }

@@ -37,6 +37,8 @@ type Config struct {
 	Key     *trust.Key
 	Name    string
 	Log     logrus.FieldLogger
+	// Witness may be nil.
+	Witness Witness
 }
 
 // Session is safe for concurrent use.
@@ -50,12 +52,13 @@ type Session struct {
 
 	born time.Time
 	// validUntil is the age of the session at which its leases run out.
-	validUntil     atomic.Int64
-	calls, durable atomic.Uint64
+	validUntil                 atomic.Int64
+	calls, durable, reconnects atomic.Uint64
 	// admitted has an element for each ordinary call in flight.
 	admitted chan struct{}
 	// urgent asks for the queued returns to be sent.
-	urgent chan struct{}
+	urgent  chan struct{}
+	surveys chan *pb.Survey
 
 	// mu also orders the messages on the stream, which is nil between links.
 	mu        sync.Mutex
@@ -66,6 +69,8 @@ type Session struct {
 	freeSlots []uint32
 	returns   []*pb.Return
 	closed    bool
+	// barred is why no master will have the session back.
+	barred error
 
 	// hello is what the next connection resumes. Only the connecting goroutine uses it.
 	hello *pb.Hello
@@ -73,9 +78,12 @@ type Session struct {
 
 // New returns a session that is yet to be opened.
 func New(config Config, holder Holder) *Session {
+	if config.Witness == nil {
+		config.Witness = mute{}
+	}
 	s := &Session{
 		config: config, holder: holder, pool: masters.New(config.Key, config.Masters), born: time.Now(),
-		admitted: make(chan struct{}, pb.MaxSlots/2), urgent: make(chan struct{}, 1),
+		admitted: make(chan struct{}, pb.MaxSlots/2), urgent: make(chan struct{}, 1), surveys: make(chan *pb.Survey, 1),
 		pending: map[uint64]*Call{}, hello: &pb.Hello{Name: config.Name},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())

@@ -23,6 +23,7 @@ func (v *FS) do(ctx context.Context, c call) (reply *pb.Reply, err error) {
 	c.request.Now = now()
 	var received, left bool
 	receive := func(r *pb.Reply, failure error) {
+		v.timeCall(c.request)
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		if failure == nil {

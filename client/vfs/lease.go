@@ -15,6 +15,7 @@ const maxReleasedFiles = 4096
 type holder struct{ *FS }
 
 func (h holder) Recall(r *pb.Recall) {
+	h.meters.recalls.Add(1)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	n := h.inodes[r.Ino]

@@ -63,6 +63,7 @@ type FS struct {
 	background sync.WaitGroup
 	// chores wakes the housekeeper before its time.
 	chores chan struct{}
+	meters meters
 
 	mu     sync.Mutex
 	kernel Kernel
@@ -102,13 +103,14 @@ func Connect(ctx context.Context, config Config) (*FS, error) {
 	v.recent.newer, v.recent.older = &v.recent, &v.recent
 	v.tails, _ = simplelru.NewLRU[uint64, *tail](maxTails, nil) // fails only for a size of zero
 	v.session = session.New(session.Config{
-		Masters: config.Masters, Key: config.Key, Name: strings.ToValidUTF8(config.Name, "?"), Log: config.Log,
+		Masters: config.Masters, Key: config.Key, Name: strings.ToValidUTF8(config.Name, "?"), Log: config.Log, Witness: holder{v},
 	}, holder{v})
+	v.blocks = blockio.New(blockio.Config{Master: blockMaster{v}, Key: config.Key, Log: config.Log})
 	if err := v.session.Open(ctx); err != nil {
+		v.blocks.Close()
 		return nil, err
 	}
 	v.ctx, v.stop = context.WithCancel(context.Background())
-	v.blocks = blockio.New(blockio.Config{Master: blockMaster{v}, Key: config.Key, Log: config.Log})
 	v.background.Go(v.keepHouse)
 	if err := v.findRoot(ctx, config.Key.Credential(), config.Root); err != nil {
 		return nil, errors.Join(err, v.Close(ctx))
@@ -140,15 +142,6 @@ func (v *FS) findRoot(ctx context.Context, credential *trust.Credential, path st
 
 // Root is the inode of Config.Root.
 func (v *FS) Root() uint64 { return v.root.Ino }
-
-// Stats counts a client's traffic.
-type Stats struct {
-	MasterCalls uint64
-	blockio.Stats
-}
-
-// Stats returns the counts so far.
-func (v *FS) Stats() Stats { return Stats{v.session.Calls(), v.blocks.Stats()} }
 
 // Close commits what is buffered, for as long as ctx allows, and ends the session.
 func (v *FS) Close(ctx context.Context) error {

@@ -119,7 +119,9 @@ func (s *Service) unlockSynced(c *conn) {
 func (s *Service) awaitDurable(c *conn, index uint64) error {
 	began := time.Now()
 	err := s.reign.WaitDurable(c.ctx, index)
-	s.syncTime.Store((7*s.syncTime.Load() + int64(time.Since(began))) / 8)
+	waited := time.Since(began)
+	s.meters.Syncs.Observe(waited)
+	s.syncTime.Store((7*s.syncTime.Load() + int64(waited)) / 8)
 	return err
 }
 
@@ -133,11 +135,13 @@ func (s *Service) handle(c *conn, message *pb.ToMaster) {
 		s.takeBack(c.session, r)
 	}
 	if message.Request != nil {
+		s.meters.Calls.Add(1)
 		s.run(&call{conn: c, request: message.Request})
 	}
 	if waiter := c.waiting[message.Cancel]; waiter != nil {
 		s.interrupt(waiter)
 	}
+	c.session.observed.note(message)
 	if message.Heartbeat != 0 {
 		s.renew(c, message.Heartbeat)
 	}

@@ -23,7 +23,8 @@ type session struct {
 	// locked has the inodes on which the master keeps locks of the session.
 	locked map[uint64]bool
 	// robbed has the inodes on which it lost a lease or lock while it was lapsed.
-	robbed map[uint64]bool
+	robbed   map[uint64]bool
+	observed observed
 }
 
 func (s *Service) addSession(id uint64, record *pb.SessionRecord, now time.Time) *session {
@@ -102,6 +103,7 @@ func (s *Service) lapse(ss *session) {
 		s.awaited--
 	}
 	ss.record.Lapsed = true
+	s.meters.Lapses.Add(1)
 	ss.record.Lapses++
 	_, err := s.update(func(tx kv.Txn) error {
 		kv.Store(tx, kv.Sessions.Key(ss.id), ss.record)

@@ -94,6 +94,7 @@ func (s *Service) recall(asker, ino uint64, keep pb.Level) (pending bool) {
 		}
 		pending = true
 		if recall := s.leases.Recall(id, ino, keep, time.Now()); recall != nil && holder.conn != nil {
+			s.meters.Recalls.Add(1)
 			s.send(holder.conn, &pb.ToClient{Recall: recall}, 0)
 		}
 	}

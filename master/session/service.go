@@ -46,6 +46,7 @@ type Service struct {
 	background sync.WaitGroup
 	// syncTime is a moving average of the waits for the log, in nanoseconds.
 	syncTime atomic.Int64
+	meters   Meters
 
 	// mu serializes transactions, and guards everything below.
 	mu         sync.Mutex

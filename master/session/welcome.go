@@ -23,6 +23,7 @@ func (s *Service) welcome(c *conn, hello *pb.Hello) error {
 	w, err := s.admit(c, hello, arrived)
 	s.unlock(nil)
 	if err != nil {
+		c.stream.Flush() // a refusal may be queued
 		return err
 	}
 	return s.reign.WaitDurable(c.ctx, w.Index)
@@ -36,6 +37,9 @@ func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcom
 	ss, resumed := s.sessions[hello.Session]
 	if resumed && hello.Attempt < ss.attempt {
 		return nil, errSuperseded
+	}
+	if err := s.refuseEvicted(c, hello.Session); err != nil {
+		return nil, err
 	}
 	if resumed && !ss.record.Lapsed && s.leases.Overdue(ss.id, arrived.Add(-s.config.Term)) {
 		s.lapse(ss) // or a client that cannot store its bytes would hold others up for good

@@ -135,8 +135,11 @@ type ToMaster struct {
 	// Ends the lock wait with this sequence number, with EINTR.
 	Cancel uint64 `protobuf:"varint,4,opt,name=cancel,proto3" json:"cancel,omitempty"`
 	// Any number but zero; it comes back as ToClient.renewed.
-	Heartbeat     uint64 `protobuf:"varint,5,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
-	Goodbye       bool   `protobuf:"varint,6,opt,name=goodbye,proto3" json:"goodbye,omitempty"`
+	Heartbeat uint64 `protobuf:"varint,5,opt,name=heartbeat,proto3" json:"heartbeat,omitempty"`
+	Goodbye   bool   `protobuf:"varint,6,opt,name=goodbye,proto3" json:"goodbye,omitempty"`
+	// These two are only for operators to see.
+	Traffic       *Traffic   `protobuf:"bytes,20,opt,name=traffic,proto3" json:"traffic,omitempty"`
+	Open          *OpenFiles `protobuf:"bytes,21,opt,name=open,proto3" json:"open,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -213,6 +216,20 @@ func (x *ToMaster) GetGoodbye() bool {
 	return false
 }
 
+func (x *ToMaster) GetTraffic() *Traffic {
+	if x != nil {
+		return x.Traffic
+	}
+	return nil
+}
+
+func (x *ToMaster) GetOpen() *OpenFiles {
+	if x != nil {
+		return x.Open
+	}
+	return nil
+}
+
 type ToClient struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Welcome *Welcome               `protobuf:"bytes,1,opt,name=welcome,proto3" json:"welcome,omitempty"`
@@ -222,7 +239,10 @@ type ToClient struct {
 	// Instead of a welcome: this master does not lead. It names the leader if it can.
 	Leader *string `protobuf:"bytes,5,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
 	// The log is on disk up to this index.
-	Durable uint64 `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
+	Durable uint64  `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
+	Survey  *Survey `protobuf:"bytes,20,opt,name=survey,proto3" json:"survey,omitempty"`
+	// Instead of a welcome: no master will have this session back.
+	Evicted bool `protobuf:"varint,21,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// Instead of a welcome: why the client's credential is not honoured.
 	Refusal       string `protobuf:"bytes,30,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -299,6 +319,20 @@ func (x *ToClient) GetDurable() uint64 {
 		return x.Durable
 	}
 	return 0
+}
+
+func (x *ToClient) GetSurvey() *Survey {
+	if x != nil {
+		return x.Survey
+	}
+	return nil
+}
+
+func (x *ToClient) GetEvicted() bool {
+	if x != nil {
+		return x.Evicted
+	}
+	return false
 }
 
 func (x *ToClient) GetRefusal() string {
@@ -2870,21 +2904,25 @@ var File_proto_pb_session_proto protoreflect.FileDescriptor
 
 const file_proto_pb_session_proto_rawDesc = "" +
 	"\n" +
-	"\x16proto/pb/session.proto\x12\x06dfs.v1\x1a\x14proto/pb/block.proto\x1a\x14proto/pb/inode.proto\"\xd4\x01\n" +
+	"\x16proto/pb/session.proto\x12\x06dfs.v1\x1a\x17proto/pb/activity.proto\x1a\x14proto/pb/block.proto\x1a\x14proto/pb/inode.proto\"\xa6\x02\n" +
 	"\bToMaster\x12#\n" +
 	"\x05hello\x18\x01 \x01(\v2\r.dfs.v1.HelloR\x05hello\x12(\n" +
 	"\areturns\x18\x02 \x03(\v2\x0e.dfs.v1.ReturnR\areturns\x12)\n" +
 	"\arequest\x18\x03 \x01(\v2\x0f.dfs.v1.RequestR\arequest\x12\x16\n" +
 	"\x06cancel\x18\x04 \x01(\x04R\x06cancel\x12\x1c\n" +
 	"\theartbeat\x18\x05 \x01(\x04R\theartbeat\x12\x18\n" +
-	"\agoodbye\x18\x06 \x01(\bR\agoodbye\"\xf8\x01\n" +
+	"\agoodbye\x18\x06 \x01(\bR\agoodbye\x12)\n" +
+	"\atraffic\x18\x14 \x01(\v2\x0f.dfs.v1.TrafficR\atraffic\x12%\n" +
+	"\x04open\x18\x15 \x01(\v2\x11.dfs.v1.OpenFilesR\x04open\"\xba\x02\n" +
 	"\bToClient\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.dfs.v1.WelcomeR\awelcome\x12#\n" +
 	"\x05reply\x18\x02 \x01(\v2\r.dfs.v1.ReplyR\x05reply\x12&\n" +
 	"\x06recall\x18\x03 \x01(\v2\x0e.dfs.v1.RecallR\x06recall\x12\x18\n" +
 	"\arenewed\x18\x04 \x01(\x04R\arenewed\x12\x1b\n" +
 	"\x06leader\x18\x05 \x01(\tH\x00R\x06leader\x88\x01\x01\x12\x18\n" +
-	"\adurable\x18\x06 \x01(\x04R\adurable\x12\x18\n" +
+	"\adurable\x18\x06 \x01(\x04R\adurable\x12&\n" +
+	"\x06survey\x18\x14 \x01(\v2\x0e.dfs.v1.SurveyR\x06survey\x12\x18\n" +
+	"\aevicted\x18\x15 \x01(\bR\aevicted\x12\x18\n" +
 	"\arefusal\x18\x1e \x01(\tR\arefusalB\t\n" +
 	"\a_leader\"\xb8\x01\n" +
 	"\x05Hello\x12\x18\n" +
@@ -3154,81 +3192,87 @@ var file_proto_pb_session_proto_goTypes = []any{
 	(*SetLock)(nil),       // 30: dfs.v1.SetLock
 	(*Sync)(nil),          // 31: dfs.v1.Sync
 	(*StatFS)(nil),        // 32: dfs.v1.StatFS
-	(*Caller)(nil),        // 33: dfs.v1.Caller
-	(*AllocateBlock)(nil), // 34: dfs.v1.AllocateBlock
-	(*SealBlock)(nil),     // 35: dfs.v1.SealBlock
-	(*ReleaseBlock)(nil),  // 36: dfs.v1.ReleaseBlock
-	(*LocateBlock)(nil),   // 37: dfs.v1.LocateBlock
-	(*ReportCorrupt)(nil), // 38: dfs.v1.ReportCorrupt
-	(*Entry)(nil),         // 39: dfs.v1.Entry
-	(*Extent)(nil),        // 40: dfs.v1.Extent
-	(*Block)(nil),         // 41: dfs.v1.Block
-	(*Xattrs)(nil),        // 42: dfs.v1.Xattrs
-	(*Usage)(nil),         // 43: dfs.v1.Usage
-	(*Quota)(nil),         // 44: dfs.v1.Quota
-	(*Inode)(nil),         // 45: dfs.v1.Inode
-	(*BlockMark)(nil),     // 46: dfs.v1.BlockMark
-	(*AttrChange)(nil),    // 47: dfs.v1.AttrChange
+	(*Traffic)(nil),       // 33: dfs.v1.Traffic
+	(*OpenFiles)(nil),     // 34: dfs.v1.OpenFiles
+	(*Survey)(nil),        // 35: dfs.v1.Survey
+	(*Caller)(nil),        // 36: dfs.v1.Caller
+	(*AllocateBlock)(nil), // 37: dfs.v1.AllocateBlock
+	(*SealBlock)(nil),     // 38: dfs.v1.SealBlock
+	(*ReleaseBlock)(nil),  // 39: dfs.v1.ReleaseBlock
+	(*LocateBlock)(nil),   // 40: dfs.v1.LocateBlock
+	(*ReportCorrupt)(nil), // 41: dfs.v1.ReportCorrupt
+	(*Entry)(nil),         // 42: dfs.v1.Entry
+	(*Extent)(nil),        // 43: dfs.v1.Extent
+	(*Block)(nil),         // 44: dfs.v1.Block
+	(*Xattrs)(nil),        // 45: dfs.v1.Xattrs
+	(*Usage)(nil),         // 46: dfs.v1.Usage
+	(*Quota)(nil),         // 47: dfs.v1.Quota
+	(*Inode)(nil),         // 48: dfs.v1.Inode
+	(*BlockMark)(nil),     // 49: dfs.v1.BlockMark
+	(*AttrChange)(nil),    // 50: dfs.v1.AttrChange
 }
 var file_proto_pb_session_proto_depIdxs = []int32{
 	4,  // 0: dfs.v1.ToMaster.hello:type_name -> dfs.v1.Hello
 	9,  // 1: dfs.v1.ToMaster.returns:type_name -> dfs.v1.Return
 	12, // 2: dfs.v1.ToMaster.request:type_name -> dfs.v1.Request
-	6,  // 3: dfs.v1.ToClient.welcome:type_name -> dfs.v1.Welcome
-	13, // 4: dfs.v1.ToClient.reply:type_name -> dfs.v1.Reply
-	8,  // 5: dfs.v1.ToClient.recall:type_name -> dfs.v1.Recall
-	5,  // 6: dfs.v1.Hello.claims:type_name -> dfs.v1.Claim
-	0,  // 7: dfs.v1.Claim.level:type_name -> dfs.v1.Level
-	11, // 8: dfs.v1.Claim.locks:type_name -> dfs.v1.Lock
-	0,  // 9: dfs.v1.Recall.keep:type_name -> dfs.v1.Level
-	0,  // 10: dfs.v1.Return.keep:type_name -> dfs.v1.Level
-	10, // 11: dfs.v1.Return.locks:type_name -> dfs.v1.Locks
-	11, // 12: dfs.v1.Locks.list:type_name -> dfs.v1.Lock
-	1,  // 13: dfs.v1.Lock.type:type_name -> dfs.v1.Lock.Type
-	33, // 14: dfs.v1.Request.caller:type_name -> dfs.v1.Caller
-	16, // 15: dfs.v1.Request.lookup:type_name -> dfs.v1.Lookup
-	17, // 16: dfs.v1.Request.acquire:type_name -> dfs.v1.Acquire
-	18, // 17: dfs.v1.Request.create:type_name -> dfs.v1.Create
-	19, // 18: dfs.v1.Request.commit:type_name -> dfs.v1.Commit
-	20, // 19: dfs.v1.Request.remove:type_name -> dfs.v1.Remove
-	21, // 20: dfs.v1.Request.list:type_name -> dfs.v1.List
-	22, // 21: dfs.v1.Request.rename:type_name -> dfs.v1.Rename
-	23, // 22: dfs.v1.Request.link:type_name -> dfs.v1.Link
-	24, // 23: dfs.v1.Request.set_attr:type_name -> dfs.v1.SetAttr
-	25, // 24: dfs.v1.Request.map_extents:type_name -> dfs.v1.MapExtents
-	26, // 25: dfs.v1.Request.fallocate:type_name -> dfs.v1.Fallocate
-	27, // 26: dfs.v1.Request.clone:type_name -> dfs.v1.Clone
-	28, // 27: dfs.v1.Request.get_xattrs:type_name -> dfs.v1.GetXattrs
-	29, // 28: dfs.v1.Request.set_xattr:type_name -> dfs.v1.SetXattr
-	30, // 29: dfs.v1.Request.set_lock:type_name -> dfs.v1.SetLock
-	31, // 30: dfs.v1.Request.sync:type_name -> dfs.v1.Sync
-	32, // 31: dfs.v1.Request.stat_fs:type_name -> dfs.v1.StatFS
-	34, // 32: dfs.v1.Request.allocate_block:type_name -> dfs.v1.AllocateBlock
-	35, // 33: dfs.v1.Request.seal_block:type_name -> dfs.v1.SealBlock
-	36, // 34: dfs.v1.Request.release_block:type_name -> dfs.v1.ReleaseBlock
-	37, // 35: dfs.v1.Request.locate_block:type_name -> dfs.v1.LocateBlock
-	38, // 36: dfs.v1.Request.report_corrupt:type_name -> dfs.v1.ReportCorrupt
-	15, // 37: dfs.v1.Reply.states:type_name -> dfs.v1.State
-	39, // 38: dfs.v1.Reply.entries:type_name -> dfs.v1.Entry
-	40, // 39: dfs.v1.Reply.extents:type_name -> dfs.v1.Extent
-	41, // 40: dfs.v1.Reply.blocks:type_name -> dfs.v1.Block
-	42, // 41: dfs.v1.Reply.xattrs:type_name -> dfs.v1.Xattrs
-	11, // 42: dfs.v1.Reply.conflict:type_name -> dfs.v1.Lock
-	43, // 43: dfs.v1.Reply.usage:type_name -> dfs.v1.Usage
-	44, // 44: dfs.v1.Reply.quotas:type_name -> dfs.v1.Quota
-	41, // 45: dfs.v1.Outcome.block:type_name -> dfs.v1.Block
-	45, // 46: dfs.v1.State.inode:type_name -> dfs.v1.Inode
-	0,  // 47: dfs.v1.State.level:type_name -> dfs.v1.Level
-	40, // 48: dfs.v1.Commit.extents:type_name -> dfs.v1.Extent
-	46, // 49: dfs.v1.Commit.synced:type_name -> dfs.v1.BlockMark
-	47, // 50: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
-	47, // 51: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
-	11, // 52: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
-	53, // [53:53] is the sub-list for method output_type
-	53, // [53:53] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	33, // 3: dfs.v1.ToMaster.traffic:type_name -> dfs.v1.Traffic
+	34, // 4: dfs.v1.ToMaster.open:type_name -> dfs.v1.OpenFiles
+	6,  // 5: dfs.v1.ToClient.welcome:type_name -> dfs.v1.Welcome
+	13, // 6: dfs.v1.ToClient.reply:type_name -> dfs.v1.Reply
+	8,  // 7: dfs.v1.ToClient.recall:type_name -> dfs.v1.Recall
+	35, // 8: dfs.v1.ToClient.survey:type_name -> dfs.v1.Survey
+	5,  // 9: dfs.v1.Hello.claims:type_name -> dfs.v1.Claim
+	0,  // 10: dfs.v1.Claim.level:type_name -> dfs.v1.Level
+	11, // 11: dfs.v1.Claim.locks:type_name -> dfs.v1.Lock
+	0,  // 12: dfs.v1.Recall.keep:type_name -> dfs.v1.Level
+	0,  // 13: dfs.v1.Return.keep:type_name -> dfs.v1.Level
+	10, // 14: dfs.v1.Return.locks:type_name -> dfs.v1.Locks
+	11, // 15: dfs.v1.Locks.list:type_name -> dfs.v1.Lock
+	1,  // 16: dfs.v1.Lock.type:type_name -> dfs.v1.Lock.Type
+	36, // 17: dfs.v1.Request.caller:type_name -> dfs.v1.Caller
+	16, // 18: dfs.v1.Request.lookup:type_name -> dfs.v1.Lookup
+	17, // 19: dfs.v1.Request.acquire:type_name -> dfs.v1.Acquire
+	18, // 20: dfs.v1.Request.create:type_name -> dfs.v1.Create
+	19, // 21: dfs.v1.Request.commit:type_name -> dfs.v1.Commit
+	20, // 22: dfs.v1.Request.remove:type_name -> dfs.v1.Remove
+	21, // 23: dfs.v1.Request.list:type_name -> dfs.v1.List
+	22, // 24: dfs.v1.Request.rename:type_name -> dfs.v1.Rename
+	23, // 25: dfs.v1.Request.link:type_name -> dfs.v1.Link
+	24, // 26: dfs.v1.Request.set_attr:type_name -> dfs.v1.SetAttr
+	25, // 27: dfs.v1.Request.map_extents:type_name -> dfs.v1.MapExtents
+	26, // 28: dfs.v1.Request.fallocate:type_name -> dfs.v1.Fallocate
+	27, // 29: dfs.v1.Request.clone:type_name -> dfs.v1.Clone
+	28, // 30: dfs.v1.Request.get_xattrs:type_name -> dfs.v1.GetXattrs
+	29, // 31: dfs.v1.Request.set_xattr:type_name -> dfs.v1.SetXattr
+	30, // 32: dfs.v1.Request.set_lock:type_name -> dfs.v1.SetLock
+	31, // 33: dfs.v1.Request.sync:type_name -> dfs.v1.Sync
+	32, // 34: dfs.v1.Request.stat_fs:type_name -> dfs.v1.StatFS
+	37, // 35: dfs.v1.Request.allocate_block:type_name -> dfs.v1.AllocateBlock
+	38, // 36: dfs.v1.Request.seal_block:type_name -> dfs.v1.SealBlock
+	39, // 37: dfs.v1.Request.release_block:type_name -> dfs.v1.ReleaseBlock
+	40, // 38: dfs.v1.Request.locate_block:type_name -> dfs.v1.LocateBlock
+	41, // 39: dfs.v1.Request.report_corrupt:type_name -> dfs.v1.ReportCorrupt
+	15, // 40: dfs.v1.Reply.states:type_name -> dfs.v1.State
+	42, // 41: dfs.v1.Reply.entries:type_name -> dfs.v1.Entry
+	43, // 42: dfs.v1.Reply.extents:type_name -> dfs.v1.Extent
+	44, // 43: dfs.v1.Reply.blocks:type_name -> dfs.v1.Block
+	45, // 44: dfs.v1.Reply.xattrs:type_name -> dfs.v1.Xattrs
+	11, // 45: dfs.v1.Reply.conflict:type_name -> dfs.v1.Lock
+	46, // 46: dfs.v1.Reply.usage:type_name -> dfs.v1.Usage
+	47, // 47: dfs.v1.Reply.quotas:type_name -> dfs.v1.Quota
+	44, // 48: dfs.v1.Outcome.block:type_name -> dfs.v1.Block
+	48, // 49: dfs.v1.State.inode:type_name -> dfs.v1.Inode
+	0,  // 50: dfs.v1.State.level:type_name -> dfs.v1.Level
+	43, // 51: dfs.v1.Commit.extents:type_name -> dfs.v1.Extent
+	49, // 52: dfs.v1.Commit.synced:type_name -> dfs.v1.BlockMark
+	50, // 53: dfs.v1.Commit.change:type_name -> dfs.v1.AttrChange
+	50, // 54: dfs.v1.SetAttr.change:type_name -> dfs.v1.AttrChange
+	11, // 55: dfs.v1.SetLock.lock:type_name -> dfs.v1.Lock
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_session_proto_init() }
@@ -3236,6 +3280,7 @@ func file_proto_pb_session_proto_init() {
 	if File_proto_pb_session_proto != nil {
 		return
 	}
+	file_proto_pb_activity_proto_init()
 	file_proto_pb_block_proto_init()
 	file_proto_pb_inode_proto_init()
 	file_proto_pb_session_proto_msgTypes[1].OneofWrappers = []any{}

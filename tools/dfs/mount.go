@@ -163,7 +163,7 @@ func (m *mountCommand) serve(ctx, starting context.Context, log logrus.FieldLogg
 	if err != nil {
 		return err
 	}
-	monitor.ExportClient(mounted.Stats)
+	monitor.ExportClient(mounted.FS().Stats)
 	return supervise(ctx, mounted)
 }
 

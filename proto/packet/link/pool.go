@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/dfs/dfs/internal/trust"
@@ -36,6 +37,8 @@ type Pool struct {
 	mu    sync.Mutex
 	idle  map[string][]idleConn // the most recently used last
 	sweep *time.Timer           // nil while nothing is idle
+
+	localReads atomic.Uint64
 }
 
 type idleConn struct {

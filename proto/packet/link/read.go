@@ -48,6 +48,9 @@ func (p *Pool) Read(ctx context.Context, at *pb.Location, ranges []Range, patien
 	if err != nil {
 		return nil, fmt.Errorf("read from %q: %w", at.GetAddress(), err)
 	}
+	if c.Local() {
+		p.localReads.Add(1)
+	}
 	p.put(at.GetAddress(), c)
 	return misses, nil
 }
