@@ -25,7 +25,9 @@ type Credential struct {
 	ID   uint64 `json:"id"`
 	Name string `json:"name"`
 	// Root is the inode of the directory that the client cannot leave.
-	Root     uint64 `json:"root"`
+	Root uint64 `json:"root"`
+	// Path is where that directory was when the credential was made.
+	Path     string `json:"path,omitzero"`
 	ReadOnly bool   `json:"read_only,omitzero"`
 	// User, if set, is the only user for whom the client can act.
 	User *User `json:"user,omitzero"`

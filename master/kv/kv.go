@@ -39,8 +39,8 @@ type Space byte
 
 // The spaces of the namespace and of sessions.
 const (
-	Credentials Space = 'a' // name
-	Restores    Space = 'b' // a random number for each restore from a backup
+	Credentials Space = 'f' // name
+	Restores    Space = 'g' // a random number for each restore from a backup
 	Counters    Space = 'c' // name
 	Names       Space = 'd' // directory, name
 	Extents     Space = 'e' // inode, generation, end offset
