@@ -16,7 +16,9 @@ import (
 )
 
 const (
-	scrubInterval = time.Hour
+	// A check of the store is followed by a rest of scrubRest times its length,
+	// within these bounds.
+	scrubRest, minScrubRest, maxScrubRest = 500, 5 * time.Second, time.Hour
 	// scrubWait is how long Open waits for the first check of the store. That of
 	// a large one goes on in the background.
 	scrubWait = 2 * time.Second
@@ -150,9 +152,10 @@ func (r *Replica) startScrubbing() error {
 	checked := newSignal()
 	r.workers.Go(func() {
 		for r.ctx.Err() == nil {
+			started := time.Now()
 			r.scrub()
 			checked.raise()
-			r.sleep(scrubInterval)
+			r.sleep(min(max(scrubRest*time.Since(started), minScrubRest), maxScrubRest))
 		}
 	})
 	select {

@@ -62,7 +62,7 @@ func (s *Store) Write(b *Batch, checkpoint *pb.RaftCheckpoint) error {
 	if err != nil {
 		return fmt.Errorf("write to the store in %s: %w", s.dir, err)
 	}
-	s.db.SetDiscardTs(checkpoint.Index)
+	s.version.Store(checkpoint.Index)
 	// Badger does not sync the name of a new write-ahead file.
 	return syncDirectory(s.dir)
 }

@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"io"
 
-	"github.com/dgraph-io/badger/v4"
 	"github.com/sirupsen/logrus"
 
 	"github.com/dfs/dfs/master/replica/writeset"
@@ -46,13 +45,13 @@ func (s *Store) Dump(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	defer it.Close()
+	defer it.close()
 
 	out := frameWriter{w: w}
 	_, out.err = w.Write(le.AppendUint32([]byte(dumpMagic), dumpVersion))
 	out.write(checkpoint)
 	set := writeset.New(0, frameSize)
-	err = iterate(it, nil, func(key, value []byte) bool {
+	err = iterate(it.Iterator, nil, func(key, value []byte) bool {
 		if set = set.Add(key, value); len(set) >= frameSize {
 			out.write(set)
 			set = writeset.New(0, frameSize)
@@ -71,20 +70,19 @@ func (s *Store) Dump(w io.Writer) error {
 	return out.err
 }
 
-// freeze returns the checkpoint with an iterator at its version. The iterator
-// pins the tables that it reads, whatever compaction discards later.
-func (s *Store) freeze() ([]byte, *badger.Iterator, error) {
+// freeze returns the checkpoint with a view at its version.
+func (s *Store) freeze() ([]byte, view, error) {
 	s.writeMu.Lock()
 	defer s.writeMu.Unlock()
 	item, err := s.newest.Get(checkpointKey)
 	if err != nil {
-		return nil, nil, err
+		return nil, view{}, err
 	}
 	checkpoint, err := item.ValueCopy(nil)
 	if err != nil {
-		return nil, nil, err
+		return nil, view{}, err
 	}
-	return checkpoint, s.db.NewTransactionAt(item.Version(), false).NewIterator(badger.IteratorOptions{}), nil
+	return checkpoint, s.newView(), nil
 }
 
 // frameWriter stops at its first error.

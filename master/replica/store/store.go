@@ -42,12 +42,17 @@ type Store struct {
 	newest *badger.Txn
 
 	damaged atomic.Bool
+	// version is that of the last write.
+	version atomic.Uint64
+	closing chan struct{}
 
 	writeMu sync.Mutex // keeps a dump from starting in the middle of a write
 
 	mu     sync.Mutex
 	closed bool
 	users  sync.WaitGroup
+	// views has the version of each open view, in order.
+	views []uint64
 }
 
 // Open opens a store that Create or Load made.
@@ -63,7 +68,7 @@ func Open(dir string, log logrus.FieldLogger) (*Store, *pb.RaftCheckpoint, error
 	if err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("%s: %w", dir, err), s.Close())
 	}
-	s.db.SetDiscardTs(checkpoint.Index)
+	s.version.Store(checkpoint.Index)
 	return s, checkpoint, nil
 }
 
@@ -111,7 +116,7 @@ func open(dir string, log logrus.FieldLogger) (*Store, error) {
 	// A compaction builds a dozen tables at once, each in twice its size of heap.
 	settings.BaseTableSize, settings.TableSizeMultiplier = 2<<20, 1
 
-	s := &Store{dir: dir}
+	s := &Store{dir: dir, closing: make(chan struct{})}
 	if _, err := os.Stat(filepath.Join(dir, damagedName)); err == nil {
 		s.damaged.Store(true)
 		return nil, s.Err()
@@ -123,6 +128,8 @@ func open(dir string, log logrus.FieldLogger) (*Store, error) {
 		return nil, cmp.Or(s.Err(), fmt.Errorf("open the store in %s: %w", dir, err))
 	}
 	s.db, s.newest = db, db.NewTransactionAt(math.MaxUint64, false)
+	s.users.Add(1)
+	go s.audit(s.pin())
 	return s, nil
 }
 
@@ -242,31 +249,13 @@ func iterate(it *badger.Iterator, from []byte, visit func(key, value []byte) boo
 	return nil
 }
 
-// Verify checks every table against its checksums. It also finds a block whose
-// checksum is unreadable, which raises no alarm.
-func (s *Store) Verify() (err error) {
-	if err := s.enter(); err != nil {
-		return err
-	}
-	defer s.users.Done()
-	defer func() {
-		// Badger follows a nil pointer while it words the error for a bad block.
-		if recover() != nil {
-			err = errors.New("a block fails its checksum")
-		}
-		if err != nil {
-			err = fmt.Errorf("the store in %s is %w: %w", s.dir, ErrDamaged, err)
-		} else {
-			err = s.Err()
-		}
-	}()
-	return s.db.VerifyChecksum()
-}
-
 // Close waits for the calls in progress.
 func (s *Store) Close() error {
 	s.mu.Lock()
-	s.closed = true
+	if !s.closed {
+		s.closed = true
+		close(s.closing)
+	}
 	s.mu.Unlock()
 	s.users.Wait()
 	defer watched.Delete(s)

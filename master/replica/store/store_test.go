@@ -2,8 +2,10 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -84,8 +86,10 @@ func TestCompactionDiscardsOldVersionsAndTombstones(t *testing.T) {
 	}
 	s, _ = reopen(t, s)
 	put(t, s, 50, "gone49", "")
-	s, _ = reopen(t, s) // which writes the second table, so a compaction is due
-	defer s.Close()
+	defer func() { require.NoError(t, errors.Join(s.Close(), s.Err())) }()
+	require.Eventually(t, func() bool { return s.oldestView() == 50 }, 30*time.Second, 10*time.Millisecond)
+	put(t, s, 51, "drop", "1")
+	require.NoError(t, s.db.DropPrefix([]byte("drop"))) // which compacts
 	require.Eventually(t, func() bool {
 		it := s.newest.NewIterator(badger.IteratorOptions{AllVersions: true})
 		defer it.Close()
@@ -93,8 +97,38 @@ func TestCompactionDiscardsOldVersionsAndTombstones(t *testing.T) {
 		for it.Rewind(); it.Valid(); it.Next() {
 			versions++
 		}
-		return versions == 2 // with the checkpoint
+		return versions <= 3 // with two of the checkpoint
 	}, 30*time.Second, 10*time.Millisecond)
+}
+
+func (s *Store) oldestView() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.views[0]
+}
+
+func TestACrashDuringALongDumpBringsNoDeletedKeyBack(t *testing.T) {
+	s := newStore(t)
+	defer s.Close()
+	put(t, s, 2, "deleted", "1", "x", "1")
+	_, dump, err := s.freeze()
+	require.NoError(t, err)
+	defer dump.close()
+	require.NoError(t, s.db.DropPrefix([]byte("x"))) // which flushes the memtable, and compacts
+	put(t, s, 3, "deleted", "", "x", "1")
+	time.Sleep(2 * auditPeriod)
+	require.NoError(t, s.db.DropPrefix([]byte("x")))
+	require.Eventually(t, func() bool {
+		memtables, _ := filepath.Glob(filepath.Join(s.dir, "*.mem"))
+		return len(memtables) == 2
+	}, 30*time.Second, 10*time.Millisecond)
+
+	image := filepath.Join(t.TempDir(), "image")
+	require.NoError(t, exec.Command("cp", "-r", "--sparse=always", s.dir, image).Run())
+	crashed, _, err := Open(image, log)
+	require.NoError(t, err)
+	defer crashed.Close()
+	require.Empty(t, list(t, crashed, "deleted", ""))
 }
 
 func TestRotIsNeverTakenForMissingKeys(t *testing.T) {
@@ -124,6 +158,32 @@ func TestRotIsNeverTakenForMissingKeys(t *testing.T) {
 			require.NoError(t, err)
 			meet(t, s)
 			require.NoError(t, s.Close())
+			_, _, err = Open(s.dir, log)
+			require.ErrorIs(t, err, ErrDamaged)
+		})
+	}
+}
+
+func TestGarbageOverAChecksumIsFoundEvenOnceItIsCompactedAway(t *testing.T) {
+	for name, meet := range map[string]func(*testing.T, *Store){
+		"check":      func(t *testing.T, s *Store) { require.ErrorIs(t, s.Verify(), ErrDamaged) },
+		"compaction": func(t *testing.T, s *Store) { require.NoError(t, s.db.DropPrefix([]byte("a"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStore(t)
+			put(t, s, 2, "a", strings.Repeat("A", 8<<10), "b", strings.Repeat("B", 8<<10), "c", strings.Repeat("C", 8<<10))
+			require.NoError(t, s.Close())
+			table := filepath.Join(s.dir, "000001.sst")
+			data, err := os.ReadFile(table)
+			require.NoError(t, err)
+			copy(data[bytes.LastIndex(data, []byte("BBBB")):], bytes.Repeat([]byte{0xee}, 20))
+			require.NoError(t, os.WriteFile(table, data, 0o600))
+
+			s, _, err = Open(s.dir, log)
+			require.NoError(t, err)
+			meet(t, s)
+			require.NoError(t, s.Close())
+			require.ErrorIs(t, s.Err(), ErrDamaged)
 			_, _, err = Open(s.dir, log)
 			require.ErrorIs(t, err, ErrDamaged)
 		})
