@@ -70,7 +70,7 @@ func (f *File) sync() error {
 
 // verifiedPrefix is the length of the intact start of the block, up to limit.
 // It calls pace before it reads.
-func (f *File) verifiedPrefix(id, limit uint64, pace func(n int) error) (uint64, error) {
+func verifiedPrefix(f io.ReaderAt, id, limit uint64, pace func(n int) error) (uint64, error) {
 	batch := buffer.Get(packet.BatchRecords * packet.RecordSize)
 	defer buffer.Put(batch)
 	var length uint64
@@ -125,22 +125,28 @@ func (s *Store) openFile(r *replica) (*File, error) {
 	r.flushing.Lock()
 	defer r.flushing.Unlock()
 	f, err := r.disk.open(r.name, 0)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, s.check(r.disk, err)
+	if err != nil {
+		return nil, s.openFailed(r, err)
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if err != nil {
-		if !r.removed {
-			s.log.WithError(err).Warnf("the replica of block %d has vanished", r.ID)
-		}
-		s.removeLocked(r)
-		return nil, ErrNotFound
-	}
 	if !r.removed && !s.files.Contains(r) {
 		s.files.Add(r, f.retain())
 	}
 	return f, nil
+}
+
+func (s *Store) openFailed(r *replica, err error) error {
+	if !errors.Is(err, fs.ErrNotExist) {
+		return s.check(r.disk, err)
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	if !r.removed {
+		s.log.WithError(err).Warnf("the replica of block %d has vanished", r.ID)
+	}
+	s.removeLocked(r)
+	return ErrNotFound
 }
 
 func (s *Store) unpinLocked(r *replica) {

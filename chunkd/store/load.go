@@ -94,7 +94,7 @@ func (r *replica) recover() error {
 		return err
 	}
 	defer f.Release()
-	length, err := f.verifiedPrefix(r.ID, packet.MaxOffset, func(int) error { return nil })
+	length, err := verifiedPrefix(f, r.ID, packet.MaxOffset, func(int) error { return nil })
 	if err != nil {
 		// The error may pass, so nothing is cut.
 		info, err := f.file.Stat()

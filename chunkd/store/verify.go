@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-// Verify reads a whole replica, calling pace before each batch, and marks it
+// Verify reads a whole replica from disk, calling pace before each batch, and marks it
 // corrupt or whole. It fails with ErrCorrupt, or with pace's error.
 func (s *Store) Verify(id uint64, pace func(n int) error) error {
 	r, err := s.find(id)
@@ -18,12 +18,12 @@ func (s *Store) Verify(id uint64, pace func(n int) error) error {
 	if err != nil {
 		return err
 	}
-	f, err := s.Acquire(id, 0)
+	f, err := s.openDirect(r)
 	if err != nil {
 		return blockError(id, err)
 	}
-	defer f.Release()
-	good, err := f.verifiedPrefix(id, before.Length, pace)
+	defer f.close()
+	good, err := verifiedPrefix(f, id, before.Length, pace)
 	if _, unreadable := errors.AsType[*fs.PathError](err); err != nil && !unreadable && !errors.Is(err, syscall.EIO) {
 		return err
 	}
