@@ -102,7 +102,7 @@ func TestDamageIsFound(t *testing.T) {
 	for want, damage := range map[string]func(*sample, kv.Txn){
 		"/dir/file: its inode does not exist": func(s *sample, tx kv.Txn) { tx.Delete(kv.Inodes.Key(s.file)) },
 		"/dir/file: its name and its place":   func(s *sample, tx kv.Txn) { tx.Delete(append(kv.Names.Key(s.dir), "file"...)) },
-		"/dir: it counts 1 entries":           func(s *sample, tx kv.Txn) { tx.Delete(kv.Listings.Key(s.dir, 1)) },
+		"/dir: it counts 1 entries":           func(s *sample, tx kv.Txn) { tx.Delete(kv.Listings.Key(s.dir, 0, 1)) },
 		"/dir: its parent":                    func(s *sample, tx kv.Txn) { editInode(tx, s.dir, func(n *pb.Inode) { n.Parent = 9 }) },
 		"/dir: it has 3 links":                func(s *sample, tx kv.Txn) { editInode(tx, s.dir, func(n *pb.Inode) { n.Nlink++ }) },
 		"should have 2 names, and has 1":      func(s *sample, tx kv.Txn) { editInode(tx, s.file, func(n *pb.Inode) { n.Nlink++ }) },

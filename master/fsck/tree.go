@@ -66,7 +66,7 @@ func (c *checker) visitEntries(name string, dir uint64) {
 		if !kv.Decode(ns.KV, key, value, e) {
 			return
 		}
-		e.Dir, e.Cookie = dir, kv.Number(key, 1)
+		e.Dir, e.Cookie = dir, namespace.Cookie(key)
 		name := path.Join(name, string(e.Name))
 		if n, found := checkEntry(ns, e); len(found) > 0 {
 			c.note(name, e.Ino, found)

@@ -45,7 +45,7 @@ const (
 	Names       Space = 'd' // directory, name
 	Extents     Space = 'e' // inode, generation, end offset
 	Inodes      Space = 'i' // inode
-	Listings    Space = 'l' // directory, cookie
+	Listings    Space = 'l' // directory, generation, cookie
 	Outcomes    Space = 'o' // session, slot
 	Parents     Space = 'p' // inode, directory
 	Chores      Space = 'q' // id, inode

@@ -65,9 +65,8 @@ func (t *Tx) fill(s slot, n *pb.Inode) {
 		t.leave(s.child, dir)
 	}
 	if n == nil {
-		dir.Children--
 		t.KV.Delete(nameKey(dir.Ino, e.Name))
-		t.KV.Delete(kv.Listings.Key(dir.Ino, e.Cookie))
+		t.unlist(dir, e.Cookie)
 		e.Ino, e.Type, e.Cookie = 0, 0, 0
 		return
 	}
@@ -82,7 +81,7 @@ func (t *Tx) fill(s slot, n *pb.Inode) {
 	t.enter(n, dir, e.Name)
 	e.Ino, e.Type = n.Ino, posix.Type(n)
 	kv.Store(t.KV, nameKey(dir.Ino, e.Name), &pb.Entry{Ino: e.Ino, Type: e.Type, Cookie: e.Cookie})
-	kv.Store(t.KV, kv.Listings.Key(dir.Ino, e.Cookie), &pb.Entry{Ino: e.Ino, Type: e.Type, Name: e.Name})
+	kv.Store(t.KV, ListingKey(dir, e.Cookie), &pb.Entry{Ino: e.Ino, Type: e.Type, Name: e.Name})
 }
 
 // Lookup returns the inode with that name, or zero.
@@ -102,12 +101,12 @@ func (t *Tx) List(req *pb.List) (end bool, err error) {
 		return true, nil
 	}
 	end = true
-	t.KV.Scan(kv.Listings.Key(dir.Ino), kv.Listings.Key(dir.Ino, req.After+1), func(key, value []byte) bool {
+	t.KV.Scan(ListingPrefix(dir), ListingKey(dir, req.After+1), func(key, value []byte) bool {
 		e := new(pb.Entry)
 		if end = len(t.Entries) < listPage; !end || !kv.Decode(t.KV, key, value, e) {
 			return false
 		}
-		e.Dir, e.Cookie = dir.Ino, kv.Number(key, 1)
+		e.Dir, e.Cookie = dir.Ino, Cookie(key)
 		t.Entries = append(t.Entries, e)
 		return uint64(len(t.Entries)) < dir.Children
 	})
