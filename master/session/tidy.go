@@ -7,6 +7,7 @@ import (
 
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/namespace"
+	"github.com/dfs/dfs/proto/pb"
 )
 
 const (
@@ -14,6 +15,9 @@ const (
 	// lingerPeriods is how long an unlinked inode stays, even if nobody holds it.
 	// A client that found its name just before can then still open it.
 	lingerPeriods = 5
+	// pinTerms is how long a lapsed session keeps deleted files from being freed. With
+	// the term that it missed, that is a minute by default.
+	pinTerms = 5
 	// choresPerStep keeps the mutex held for about a millisecond.
 	choresPerStep = 64
 )
@@ -37,10 +41,11 @@ func (s *Service) tidy(ctx context.Context) {
 		marks = append(marks, s.ids.next)
 		var due []namespace.Chore
 		held = slices.DeleteFunc(held, func(c namespace.Chore) bool {
-			if !s.leases.Held(c.Ino) {
+			free := !s.pinned(c.Ino)
+			if free {
 				due = append(due, c)
 			}
-			return !s.leases.Held(c.Ino)
+			return free
 		})
 		s.mu.Unlock()
 		held = append(held, s.doChores(due)...)
@@ -61,12 +66,20 @@ func (s *Service) tidy(ctx context.Context) {
 	}
 }
 
-// pinsKnown reports whether every session has told this reign which files it has open.
+func (s *Service) mayPin(ss *session) bool {
+	return !ss.record.Lapsed || time.Since(ss.deadline) < pinTerms*s.config.Term
+}
+
+func (s *Service) pinned(ino uint64) bool {
+	return s.leases.Held(ino) && slices.ContainsFunc(s.leases.Above(0, ino, pb.Level_NONE), func(id uint64) bool { return s.mayPin(s.sessions[id]) })
+}
+
+// pinsKnown reports whether every session that counts has told this reign which files it has open.
 func (s *Service) pinsKnown() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, ss := range s.sessions {
-		if !ss.declared {
+		if !ss.declared && s.mayPin(ss) {
 			return false
 		}
 	}
@@ -80,7 +93,7 @@ func (s *Service) doChores(chores []namespace.Chore) (held []namespace.Chore) {
 			ns := s.namespace(tx, 0)
 			defer ns.Finish()
 			for range min(len(chores), choresPerStep) {
-				switch ns.Tidy(chores[0], s.leases.Held(chores[0].Ino)) {
+				switch ns.Tidy(chores[0], s.pinned(chores[0].Ino)) {
 				case namespace.Unfinished:
 					return nil
 				case namespace.InUse:
