@@ -50,9 +50,9 @@ func (s *stream) compose(ctx context.Context, task *pb.Task) error {
 	for _, block := range task.GetSources() {
 		sources[block.GetId()] = block
 	}
-	parts := make([]transfer.Part, len(task.GetParts()))
-	for i, part := range task.GetParts() {
-		parts[i] = transfer.Part{Block: sources[part.GetBlock()], Offset: part.GetOffset(), Length: part.GetLength()}
+	parts := []transfer.Part{{Literal: task.GetHeader(), Length: uint64(len(task.GetHeader()))}}
+	for _, part := range task.GetParts() {
+		parts = append(parts, transfer.Part{Block: sources[part.GetBlock()], Offset: part.GetOffset(), Length: part.GetLength()})
 	}
 	id := task.GetBlock().GetId()
 	ctx, cancel := context.WithCancel(ctx)

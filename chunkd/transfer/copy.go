@@ -21,6 +21,8 @@ const copyWindow = 4 * packet.BatchData
 type Part struct {
 	Block          *pb.Block
 	Offset, Length uint64
+	// Literal, if set, stands in for the block.
+	Literal []byte
 }
 
 // Fetch copies length bytes of a block from its replicas into the store,
@@ -91,7 +93,9 @@ func (c *copier) copy(ctx context.Context, parts []Part) error {
 			start := len(c.window)
 			n := min(part.Length, uint64(copyWindow-start))
 			c.window = c.window[:start+int(n)]
-			if err := c.gather(ctx, part.Block, link.Range{Block: part.Block.GetId(), Offset: part.Offset, Buf: c.window[start:]}); err != nil {
+			if part.Literal != nil {
+				copy(c.window[start:], part.Literal[part.Offset:])
+			} else if err := c.gather(ctx, part.Block, link.Range{Block: part.Block.GetId(), Offset: part.Offset, Buf: c.window[start:]}); err != nil {
 				return err
 			}
 			part.Offset, part.Length = part.Offset+n, part.Length-n

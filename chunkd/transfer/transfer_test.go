@@ -242,7 +242,7 @@ func TestComposeJoinsPartsAtAnyOffset(t *testing.T) {
 	a.put(t, 1, one)
 	b.put(t, 2, two)
 	first, second := &pb.Block{Id: 1, Replicas: []*pb.Location{a.at}}, &pb.Block{Id: 2, Replicas: []*pb.Location{a.at, b.at}}
-	require.NoError(t, b.Compose(t.Context(), 3, 1, []Part{{second, 3, 700}, {first, 511, 2 << 20}, {second, 999, 1}}))
+	require.NoError(t, b.Compose(t.Context(), 3, 1, []Part{{second, 3, 700, nil}, {first, 511, 2 << 20, nil}, {second, 999, 1, nil}}))
 	b.requireBlock(t, 3, slices.Concat(two[3:703], one[511:][:2<<20], two[999:]))
 }
 

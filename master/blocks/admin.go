@@ -80,6 +80,9 @@ func (m *Manager) ChangeNode(ctx context.Context, change *pb.NodeChange) (*pb.No
 	if len(found) > 1 {
 		return nil, status.Errorf(codes.InvalidArgument, "%d chunkds have used the address %q; name one by its id", len(found), change.GetNode())
 	}
+	if change.GetAction() == pb.NodeChange_PURGE {
+		return m.purge(found[0], change.GetForce())
+	}
 	id := found[0].ID
 	apply, known := nodeActions[change.GetAction()]
 	if !known {

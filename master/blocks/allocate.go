@@ -30,7 +30,7 @@ func (m *Manager) Allocate(tx kv.Txn, session uint64, client netip.Addr, request
 	if !m.table.Spread().Suffices(pipeline, replication) {
 		return nil, m.shortage(all, client, replication)
 	}
-	block := &pb.Block{Id: m.host.NewID(), Stamp: 1}
+	block := &pb.Block{Id: m.newBlockID(false), Stamp: 1}
 	record := &pb.BlockRecord{Stamp: block.Stamp, Replication: request.GetReplication(), Owner: session}
 	for _, n := range pipeline {
 		block.Replicas = append(block.Replicas, m.table.Get(n.ID).Location())

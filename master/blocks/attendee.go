@@ -36,6 +36,9 @@ type attendee struct {
 	heartbeat signal
 	outbox    chan *pb.ToNode
 	doomed    *backlog
+	purge     signal
+	// listing is held over a full report.
+	listing sync.Mutex
 
 	mu       sync.Mutex
 	lastTask uint64
@@ -48,14 +51,14 @@ type call struct {
 	done chan struct{}
 	// Set before done is closed.
 	result  *pb.TaskResult
-	unknown uint64
+	unknown []*pb.ReplicaReport
 }
 
 // attend serves a chunkd until its stream or the reign ends.
 func (m *Manager) attend(stream nodeStream, peer netip.Addr) error {
 	a := &attendee{
 		gone: make(chan struct{}), heartbeat: newSignal(), outbox: make(chan *pb.ToNode),
-		doomed: newBacklog(), pending: map[uint64]*call{},
+		doomed: newBacklog(), purge: newSignal(), pending: map[uint64]*call{},
 	}
 	a.ctx, a.cancel = context.WithCancelCause(stream.Context())
 	defer context.AfterFunc(m.life, func() { a.cancel(errors.New("this master no longer leads")) })()

@@ -61,6 +61,8 @@ func (m *Manager) SetReplication(tx kv.Txn, id uint64, replication uint32) {
 
 // Composition describes a block that is made of parts of others.
 type Composition struct {
+	// Header goes before the parts.
+	Header      []byte
 	Parts       []*pb.Part
 	Replication uint32
 	Shared      bool
@@ -68,10 +70,14 @@ type Composition struct {
 	Frees bool
 }
 
+func (c Composition) record() *pb.BlockRecord {
+	return &pb.BlockRecord{Stamp: 1, Replication: c.Replication, Owner: Composer, Shared: c.Shared, Header: uint64(len(c.Header))}
+}
+
 // Compose has chunkds make a block, and returns once all its replicas are on
 // disk. Whatever the outcome, the block belongs to Composer until it is reclaimed.
 func (m *Manager) Compose(ctx context.Context, c Composition) (id uint64, err error) {
-	var length uint64
+	length := uint64(len(c.Header))
 	for _, part := range c.Parts {
 		length += part.Length
 	}
@@ -91,13 +97,15 @@ func (m *Manager) Compose(ctx context.Context, c Composition) (id uint64, err er
 	if err := group.Wait(); err != nil {
 		return 0, err
 	}
-	_, err = m.host.Update(func(tx kv.Txn) error {
-		if err := m.Admit(tx, Composer, id, length, length); err != nil {
-			return ErrOvertaken
-		}
-		return m.Seal(tx, Composer, &pb.SealBlock{Block: id, Length: length, Synced: length})
-	})
+	_, err = m.host.Update(func(tx kv.Txn) error { return m.finishComposition(tx, id, length) })
 	return id, err
+}
+
+func (m *Manager) finishComposition(tx kv.Txn, id, length uint64) error {
+	if !owned(tx, Composer, id).GetSealed() && m.Admit(tx, Composer, id, length, length) != nil {
+		return ErrOvertaken
+	}
+	return m.Seal(tx, Composer, &pb.SealBlock{Block: id, Length: length, Synced: length})
 }
 
 // planComposition records a new block, and returns the task for each of its nodes.
@@ -114,13 +122,13 @@ func (m *Manager) planComposition(tx kv.Txn, c Composition, length uint64) (id u
 	if targets == nil {
 		return 0, nil, ErrNoRoom
 	}
-	id, tasks = m.host.NewID(), map[uint64]*pb.Task{}
-	record := &pb.BlockRecord{Stamp: 1, Replication: c.Replication, Owner: Composer, Shared: c.Shared}
+	id, tasks = m.newBlockID(true), map[uint64]*pb.Task{}
+	record := c.record()
 	for _, n := range targets {
 		record.Replicas = append(record.Replicas, &pb.ReplicaRecord{Node: n.ID})
 		tasks[n.ID] = &pb.Task{
 			Kind: pb.Task_COMPOSE, Block: &pb.Block{Id: id, Stamp: record.Stamp}, Length: length,
-			Parts: c.Parts, Sources: m.locateAll(sources, n.Host),
+			Header: c.Header, Parts: c.Parts, Sources: m.locateAll(sources, n.Host),
 		}
 	}
 	m.save(tx, id, record)

@@ -15,6 +15,7 @@ import (
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -77,6 +78,8 @@ type Manager struct {
 	mender  *mender
 	// queued is raised when a block or a file is queued for compaction.
 	queued signal
+	// registered says that there may be strays that nobody has looked at.
+	registered atomic.Bool
 	// reporting limits the full reports that are taken in at once.
 	reporting chan struct{}
 
@@ -97,6 +100,7 @@ func New(host Host, config Config) (*Manager, error) {
 		reporting: make(chan struct{}, 4), attendees: map[uint64]*attendee{},
 	}
 	m.mender = newMender(m)
+	m.registered.Store(true)
 	err = m.update(func(tx kv.Txn) {
 		m.table = nodes.NewTable(ledger.Nodes(tx), nodes.Config{SilentAfter: config.SilentAfter, DeadAfter: config.DeadAfter, Local: local})
 	})

@@ -67,7 +67,7 @@ func TestAFullReportCorrectsTheMapAndKeepsUnknownBlocks(t *testing.T) {
 		n := c.nodes[0]
 		n.disconnect()
 		c.locked(func() {
-			for id := uint64(10); id < 10+2*batch; id++ {
+			for id := uint64(10); id < 10+4*batch; id += 2 { // Clients get even ids.
 				delete(n.replicas, id)
 			}
 			n.replicas[count].length = 512

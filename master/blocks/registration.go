@@ -61,7 +61,7 @@ func (m *Manager) receive(a *attendee, stream nodeStream, peer netip.Addr) error
 
 	var workers sync.WaitGroup
 	workers.Go(func() {
-		if err := m.takeFullReport(a); err != nil {
+		if err := m.takeReports(a); err != nil {
 			a.cancel(err)
 		}
 	})

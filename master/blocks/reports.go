@@ -1,39 +1,12 @@
 package blocks
 
 import (
-	"math"
 	"slices"
 
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/proto/pb"
 )
-
-// takeFullReport asks for a chunkd's replicas page by page. The master sets the
-// pace, so that an election is not followed by all reports at once.
-func (m *Manager) takeFullReport(a *attendee) error {
-	select {
-	case m.reporting <- struct{}{}:
-		defer func() { <-m.reporting }()
-	case <-a.ctx.Done():
-		return a.ctx.Err()
-	}
-	var replicas, unknown uint64
-	for last := uint64(0); last < math.MaxUint64; {
-		c, err := a.do(&pb.Task{Kind: pb.Task_LIST})
-		if err != nil {
-			return err
-		}
-		last = c.result.GetLast()
-		replicas += uint64(len(c.result.GetReplicas()))
-		unknown += c.unknown
-	}
-	m.table.Reported(a.node, replicas, unknown)
-	if unknown > 0 {
-		m.nodeLog(a.node).Warnf("chunkd has %d blocks that this master does not know; they are kept", unknown)
-	}
-	return nil
-}
 
 // takeMessage applies what a chunkd says. All that it says about its replicas
 // passes through here, so an older state never overwrites a newer one.
@@ -110,7 +83,7 @@ func (m *Manager) takePage(a *attendee, c *call) error {
 			for ; len(reports) > 0 && reports[0].GetBlock() <= through; reports = reports[1:] {
 				report := reports[0]
 				if !agrees(report, summaries[report.GetBlock()]) && !m.takeReport(tx, a.node, report, pb.Task_LIST) {
-					c.unknown++
+					c.unknown = append(c.unknown, report)
 				}
 				delete(summaries, report.GetBlock())
 			}

@@ -33,6 +33,9 @@ func (d *mender) treat(id uint64, targets func() []placement.Node) (busy bool, e
 		return false, err
 	}
 	if b.Committed > b.Length {
+		if d.onOldMetadata() {
+			return false, nil // The bytes may have moved since, and yet be found.
+		}
 		return !d.start(id, nil, func() error { return d.dropTail(id, b.Length) }), nil
 	}
 	step := repair.Plan(b, d.table, targets(), d.crew.random)

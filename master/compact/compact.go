@@ -19,6 +19,7 @@ import (
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/namespace"
+	"github.com/dfs/dfs/proto/packet/link"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -40,6 +41,10 @@ type Blocks interface {
 	Queued() <-chan struct{}
 	Compose(context.Context, blocks.Composition) (id uint64, err error)
 	Reclaim(tx kv.Txn, owner uint64)
+	Release(tx kv.Txn, owner, id uint64) error
+	VisitStrays(context.Context, func(blocks.Stray) error) error
+	Adopt(kv.Txn, blocks.Stray, blocks.Composition) error
+	Gone(tx kv.Txn, id uint64) bool
 	SetReplication(tx kv.Txn, id uint64, replication uint32)
 }
 
@@ -48,6 +53,8 @@ type Config struct {
 	// Update runs a transaction under the master's mutex.
 	Update func(func(kv.Txn) error) (index uint64, err error)
 	Blocks Blocks
+	// Read is as link.Pool's.
+	Read func(context.Context, *pb.Location, []link.Range) ([]link.Miss, error)
 	// Quiet is how long data is left alone after a change.
 	Quiet time.Duration
 	Log   logrus.FieldLogger
@@ -58,7 +65,8 @@ type compactor struct {
 	// setbacks has the blocks and files whose last rewrite failed. Their ids differ.
 	setbacks *simplelru.LRU[uint64, setback]
 	// unfinished says that this pass leaves work for another.
-	unfinished bool
+	unfinished    bool
+	salvageFailed bool
 }
 
 type setback struct {
@@ -87,6 +95,7 @@ func (c *compactor) period() time.Duration { return c.Quiet / 4 }
 
 func (c *compactor) pass(ctx context.Context) error {
 	c.unfinished = false
+	c.salvage(ctx)
 	if err := c.release(); err != nil { // What an earlier leader left.
 		return err
 	}
@@ -156,9 +165,13 @@ func (c *compactor) rewrite(ctx context.Context, j job) error {
 	}
 	c.unfinished = true
 	started, l := time.Now(), lay(j.uses)
-	id, err := c.Blocks.Compose(ctx, blocks.Composition{Parts: l.parts, Replication: j.replication, Shared: l.shared, Frees: j.frees})
+	header, err := encodeHeader(&pb.Manifest{Replication: j.replication, Shared: l.shared, Origins: l.origins})
+	if err != nil {
+		return err
+	}
+	id, err := c.Blocks.Compose(ctx, blocks.Composition{Header: header, Parts: l.parts, Replication: j.replication, Shared: l.shared, Frees: j.frees})
 	if err == nil {
-		err = c.swap(id, l.moves)
+		err = c.swap(id, uint64(len(header)), l.moves)
 	}
 	if err := c.release(); err != nil {
 		return err
@@ -167,9 +180,9 @@ func (c *compactor) rewrite(ctx context.Context, j job) error {
 	return sleep(ctx, min(time.Since(started), c.period()))
 }
 
-func (c *compactor) swap(id uint64, moves []namespace.Move) error {
+func (c *compactor) swap(id, header uint64, moves []namespace.Move) error {
 	for i := range moves {
-		moves[i].Block = id
+		moves[i].Block, moves[i].Offset = id, header+moves[i].Offset
 	}
 	for sound := true; len(moves) > 0; {
 		err := c.update(func(ns *namespace.Tx) {

@@ -105,11 +105,11 @@ func (w *world) Compose(ctx context.Context, c blocks.Composition) (id uint64, e
 		return 0, errors.New("unreadable")
 	}
 	w.do(func(ns *namespace.Tx) {
-		var data []byte
+		data := slices.Clone(c.Header)
 		for _, p := range c.Parts {
 			data = append(data, w.stored[p.Block][p.Offset:][:p.Length]...)
 		}
-		id = w.store(ns.KV, &pb.BlockRecord{Owner: blocks.Composer, Replication: c.Replication, Shared: c.Shared}, data)
+		id = w.store(ns.KV, &pb.BlockRecord{Owner: blocks.Composer, Replication: c.Replication, Shared: c.Shared, Header: uint64(len(c.Header))}, data)
 	})
 	w.composed.Add(1)
 	return id, sleep(ctx, 3*time.Second)
@@ -182,7 +182,7 @@ func (w *world) kept() (ids []uint64, size int) {
 	w.do(func(ns *namespace.Tx) {
 		for id, data := range w.stored {
 			if b := ledger.Load(ns.KV, id); b.Used > 0 || b.Owner != 0 {
-				ids, size = append(ids, id), size+len(data)
+				ids, size = append(ids, id), size+len(data)-int(b.Header)
 			}
 		}
 	})

@@ -17,7 +17,8 @@ const (
 
 // use is an extent of a file.
 type use struct {
-	ino uint64
+	// version is the data version of the file while it had the extent.
+	ino, version uint64
 	extent.Extent
 }
 
@@ -27,8 +28,9 @@ type layout struct {
 	length uint64
 	// shared says that some uses overlap.
 	shared bool
-	// moves lack the id of the new block.
-	moves []namespace.Move
+	// moves lack the id of the new block, and the size of its header.
+	moves   []namespace.Move
+	origins []*pb.Origin
 }
 
 // lay puts bytes in the order of the files, so that their extents merge. Bytes
@@ -43,7 +45,9 @@ func lay(uses []use) (l layout) {
 			at, placed[span] = l.length, l.length
 			l.add(span)
 		}
-		l.moves = append(l.moves, namespace.Move{Ino: u.ino, From: u.Extent, Offset: at + u.BlockOffset - span.Offset})
+		at += u.BlockOffset - span.Offset
+		l.moves = append(l.moves, namespace.Move{Ino: u.ino, From: u.Extent, Offset: at})
+		l.origins = append(l.origins, &pb.Origin{Ino: u.ino, DataVersion: u.version, From: u.Proto(), Offset: at})
 	}
 	return l
 }

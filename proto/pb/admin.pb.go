@@ -132,6 +132,8 @@ const (
 	NodeChange_MAINTAIN NodeChange_Action = 2
 	// Forget a chunkd that is drained or dead.
 	NodeChange_REMOVE NodeChange_Action = 3
+	// Delete its replicas of blocks that the master does not know.
+	NodeChange_PURGE NodeChange_Action = 4
 )
 
 // Enum value maps for NodeChange_Action.
@@ -141,12 +143,14 @@ var (
 		1: "DRAIN",
 		2: "MAINTAIN",
 		3: "REMOVE",
+		4: "PURGE",
 	}
 	NodeChange_Action_value = map[string]int32{
 		"RESUME":   0,
 		"DRAIN":    1,
 		"MAINTAIN": 2,
 		"REMOVE":   3,
+		"PURGE":    4,
 	}
 )
 
@@ -617,7 +621,8 @@ type NodeChange struct {
 	// The chunkd's address, or its id in hexadecimal.
 	Node   string            `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Action NodeChange_Action `protobuf:"varint,2,opt,name=action,proto3,enum=dfs.v1.NodeChange_Action" json:"action,omitempty"`
-	// Remove a dead chunkd even though blocks have no other copy.
+	// Remove a dead chunkd even though blocks have no other copy, or purge one
+	// even though blocks are missing.
 	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1071,19 +1076,20 @@ const file_proto_pb_admin_proto_rawDesc = "" +
 	"\x04DEAD\x10\x02\"\x12\n" +
 	"\x10ListNodesRequest\"4\n" +
 	"\bNodeList\x12(\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x12.dfs.v1.NodeStatusR\x05nodes\"\xa4\x01\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x12.dfs.v1.NodeStatusR\x05nodes\"\xaf\x01\n" +
 	"\n" +
 	"NodeChange\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x121\n" +
 	"\x06action\x18\x02 \x01(\x0e2\x19.dfs.v1.NodeChange.ActionR\x06action\x12\x14\n" +
-	"\x05force\x18\x03 \x01(\bR\x05force\"9\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"D\n" +
 	"\x06Action\x12\n" +
 	"\n" +
 	"\x06RESUME\x10\x00\x12\t\n" +
 	"\x05DRAIN\x10\x01\x12\f\n" +
 	"\bMAINTAIN\x10\x02\x12\n" +
 	"\n" +
-	"\x06REMOVE\x10\x03\"\x0f\n" +
+	"\x06REMOVE\x10\x03\x12\t\n" +
+	"\x05PURGE\x10\x04\"\x0f\n" +
 	"\rBackupRequest\"!\n" +
 	"\vBackupChunk\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"/\n" +

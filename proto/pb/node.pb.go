@@ -142,7 +142,7 @@ func (x BlockRecord_Health) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use BlockRecord_Health.Descriptor instead.
 func (BlockRecord_Health) EnumDescriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{12, 0}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{14, 0}
 }
 
 type Registration struct {
@@ -741,8 +741,10 @@ type Task struct {
 	// What to delete.
 	Doomed []uint64 `protobuf:"varint,5,rep,packed,name=doomed,proto3" json:"doomed,omitempty"`
 	// What to compose, in order, and where the blocks of those parts are.
-	Parts         []*Part  `protobuf:"bytes,6,rep,name=parts,proto3" json:"parts,omitempty"`
-	Sources       []*Block `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"`
+	Parts   []*Part  `protobuf:"bytes,6,rep,name=parts,proto3" json:"parts,omitempty"`
+	Sources []*Block `protobuf:"bytes,7,rep,name=sources,proto3" json:"sources,omitempty"`
+	// What goes before the parts.
+	Header        []byte `protobuf:"bytes,8,opt,name=header,proto3" json:"header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -826,6 +828,13 @@ func (x *Task) GetSources() []*Block {
 	return nil
 }
 
+func (x *Task) GetHeader() []byte {
+	if x != nil {
+		return x.Header
+	}
+	return nil
+}
+
 // Part is a range of a block.
 type Part struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -887,6 +896,137 @@ func (x *Part) GetLength() uint64 {
 	return 0
 }
 
+// Manifest is in the header of a composed block, and says whose bytes follow.
+type Manifest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Replication   uint32                 `protobuf:"varint,1,opt,name=replication,proto3" json:"replication,omitempty"`
+	Shared        bool                   `protobuf:"varint,2,opt,name=shared,proto3" json:"shared,omitempty"`
+	Origins       []*Origin              `protobuf:"bytes,3,rep,name=origins,proto3" json:"origins,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Manifest) Reset() {
+	*x = Manifest{}
+	mi := &file_proto_pb_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Manifest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Manifest) ProtoMessage() {}
+
+func (x *Manifest) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
+func (*Manifest) Descriptor() ([]byte, []int) {
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Manifest) GetReplication() uint32 {
+	if x != nil {
+		return x.Replication
+	}
+	return 0
+}
+
+func (x *Manifest) GetShared() bool {
+	if x != nil {
+		return x.Shared
+	}
+	return false
+}
+
+func (x *Manifest) GetOrigins() []*Origin {
+	if x != nil {
+		return x.Origins
+	}
+	return nil
+}
+
+// Origin is an extent that a file had at one version of its bytes.
+type Origin struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Ino         uint64                 `protobuf:"varint,1,opt,name=ino,proto3" json:"ino,omitempty"`
+	DataVersion uint64                 `protobuf:"varint,2,opt,name=data_version,json=dataVersion,proto3" json:"data_version,omitempty"`
+	From        *Extent                `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	// Where its bytes are, counted from the end of the header.
+	Offset        uint64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_proto_pb_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_proto_pb_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Origin) GetIno() uint64 {
+	if x != nil {
+		return x.Ino
+	}
+	return 0
+}
+
+func (x *Origin) GetDataVersion() uint64 {
+	if x != nil {
+		return x.DataVersion
+	}
+	return 0
+}
+
+func (x *Origin) GetFrom() *Extent {
+	if x != nil {
+		return x.From
+	}
+	return nil
+}
+
+func (x *Origin) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type TaskResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -903,7 +1043,7 @@ type TaskResult struct {
 
 func (x *TaskResult) Reset() {
 	*x = TaskResult{}
-	mi := &file_proto_pb_node_proto_msgTypes[10]
+	mi := &file_proto_pb_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1055,7 @@ func (x *TaskResult) String() string {
 func (*TaskResult) ProtoMessage() {}
 
 func (x *TaskResult) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[10]
+	mi := &file_proto_pb_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1068,7 @@ func (x *TaskResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskResult.ProtoReflect.Descriptor instead.
 func (*TaskResult) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{10}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *TaskResult) GetId() uint64 {
@@ -988,7 +1128,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[11]
+	mi := &file_proto_pb_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1140,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[11]
+	mi := &file_proto_pb_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1153,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{11}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeRecord) GetAddress() string {
@@ -1104,14 +1244,16 @@ type BlockRecord struct {
 	Replicas []*ReplicaRecord   `protobuf:"bytes,9,rep,name=replicas,proto3" json:"replicas,omitempty"`
 	Health   BlockRecord_Health `protobuf:"varint,10,opt,name=health,proto3,enum=dfs.v1.BlockRecord_Health" json:"health,omitempty"`
 	// A clone may have given some of its bytes several users.
-	Shared        bool `protobuf:"varint,11,opt,name=shared,proto3" json:"shared,omitempty"`
+	Shared bool `protobuf:"varint,11,opt,name=shared,proto3" json:"shared,omitempty"`
+	// The bytes at the start of a composed block that are no file's.
+	Header        uint64 `protobuf:"varint,12,opt,name=header,proto3" json:"header,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BlockRecord) Reset() {
 	*x = BlockRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[12]
+	mi := &file_proto_pb_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1265,7 @@ func (x *BlockRecord) String() string {
 func (*BlockRecord) ProtoMessage() {}
 
 func (x *BlockRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[12]
+	mi := &file_proto_pb_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1278,7 @@ func (x *BlockRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockRecord.ProtoReflect.Descriptor instead.
 func (*BlockRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{12}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *BlockRecord) GetStamp() uint64 {
@@ -1216,6 +1358,13 @@ func (x *BlockRecord) GetShared() bool {
 	return false
 }
 
+func (x *BlockRecord) GetHeader() uint64 {
+	if x != nil {
+		return x.Header
+	}
+	return 0
+}
+
 type ReplicaRecord struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Node   uint64                 `protobuf:"varint,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1231,7 +1380,7 @@ type ReplicaRecord struct {
 
 func (x *ReplicaRecord) Reset() {
 	*x = ReplicaRecord{}
-	mi := &file_proto_pb_node_proto_msgTypes[13]
+	mi := &file_proto_pb_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1392,7 @@ func (x *ReplicaRecord) String() string {
 func (*ReplicaRecord) ProtoMessage() {}
 
 func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[13]
+	mi := &file_proto_pb_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1405,7 @@ func (x *ReplicaRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplicaRecord.ProtoReflect.Descriptor instead.
 func (*ReplicaRecord) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{13}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReplicaRecord) GetNode() uint64 {
@@ -1304,7 +1453,7 @@ type BlockTotals struct {
 
 func (x *BlockTotals) Reset() {
 	*x = BlockTotals{}
-	mi := &file_proto_pb_node_proto_msgTypes[14]
+	mi := &file_proto_pb_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1465,7 @@ func (x *BlockTotals) String() string {
 func (*BlockTotals) ProtoMessage() {}
 
 func (x *BlockTotals) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_node_proto_msgTypes[14]
+	mi := &file_proto_pb_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1478,7 @@ func (x *BlockTotals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BlockTotals.ProtoReflect.Descriptor instead.
 func (*BlockTotals) Descriptor() ([]byte, []int) {
-	return file_proto_pb_node_proto_rawDescGZIP(), []int{14}
+	return file_proto_pb_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *BlockTotals) GetByHealth() []uint64 {
@@ -1343,7 +1492,7 @@ var File_proto_pb_node_proto protoreflect.FileDescriptor
 
 const file_proto_pb_node_proto_rawDesc = "" +
 	"\n" +
-	"\x13proto/pb/node.proto\x12\x06dfs.v1\x1a\x14proto/pb/admin.proto\x1a\x14proto/pb/block.proto\"\xef\x01\n" +
+	"\x13proto/pb/node.proto\x12\x06dfs.v1\x1a\x14proto/pb/admin.proto\x1a\x14proto/pb/block.proto\x1a\x14proto/pb/inode.proto\"\xef\x01\n" +
 	"\fRegistration\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x04R\acluster\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x12 \n" +
@@ -1389,7 +1538,7 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x06synced\x18\x03 \x01(\x04R\x06synced\x12\x16\n" +
 	"\x06closed\x18\x04 \x01(\bR\x06closed\x12\x18\n" +
 	"\acorrupt\x18\x05 \x01(\bR\acorrupt\x12\x12\n" +
-	"\x04gone\x18\x06 \x01(\bR\x04gone\"\xab\x02\n" +
+	"\x04gone\x18\x06 \x01(\bR\x04gone\"\xc3\x02\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12%\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x11.dfs.v1.Task.KindR\x04kind\x12#\n" +
@@ -1397,7 +1546,8 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x06length\x18\x04 \x01(\x04R\x06length\x12\x16\n" +
 	"\x06doomed\x18\x05 \x03(\x04R\x06doomed\x12\"\n" +
 	"\x05parts\x18\x06 \x03(\v2\f.dfs.v1.PartR\x05parts\x12'\n" +
-	"\asources\x18\a \x03(\v2\r.dfs.v1.BlockR\asources\"J\n" +
+	"\asources\x18\a \x03(\v2\r.dfs.v1.BlockR\asources\x12\x16\n" +
+	"\x06header\x18\b \x01(\fR\x06header\"J\n" +
 	"\x04Kind\x12\b\n" +
 	"\x04LIST\x10\x00\x12\t\n" +
 	"\x05FENCE\x10\x01\x12\b\n" +
@@ -1410,7 +1560,16 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x04Part\x12\x14\n" +
 	"\x05block\x18\x01 \x01(\x04R\x05block\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x04R\x06offset\x12\x16\n" +
-	"\x06length\x18\x03 \x01(\x04R\x06length\"\x8f\x01\n" +
+	"\x06length\x18\x03 \x01(\x04R\x06length\"n\n" +
+	"\bManifest\x12 \n" +
+	"\vreplication\x18\x01 \x01(\rR\vreplication\x12\x16\n" +
+	"\x06shared\x18\x02 \x01(\bR\x06shared\x12(\n" +
+	"\aorigins\x18\x03 \x03(\v2\x0e.dfs.v1.OriginR\aorigins\"y\n" +
+	"\x06Origin\x12\x10\n" +
+	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12!\n" +
+	"\fdata_version\x18\x02 \x01(\x04R\vdataVersion\x12\"\n" +
+	"\x04from\x18\x03 \x01(\v2\x0e.dfs.v1.ExtentR\x04from\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x04R\x06offset\"\x8f\x01\n" +
 	"\n" +
 	"TaskResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x14\n" +
@@ -1430,7 +1589,7 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\aremoved\x18\b \x01(\bR\aremoved\x12\x14\n" +
 	"\x05ahead\x18\t \x01(\bR\x05ahead\x12'\n" +
 	"\x05stats\x18\n" +
-	" \x01(\v2\x11.dfs.v1.NodeStatsR\x05stats\"\xb8\x03\n" +
+	" \x01(\v2\x11.dfs.v1.NodeStatsR\x05stats\"\xd0\x03\n" +
 	"\vBlockRecord\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x04R\x05stamp\x12 \n" +
 	"\vreplication\x18\x02 \x01(\rR\vreplication\x12\x14\n" +
@@ -1443,7 +1602,8 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\breplicas\x18\t \x03(\v2\x15.dfs.v1.ReplicaRecordR\breplicas\x122\n" +
 	"\x06health\x18\n" +
 	" \x01(\x0e2\x1a.dfs.v1.BlockRecord.HealthR\x06health\x12\x16\n" +
-	"\x06shared\x18\v \x01(\bR\x06shared\"b\n" +
+	"\x06shared\x18\v \x01(\bR\x06shared\x12\x16\n" +
+	"\x06header\x18\f \x01(\x04R\x06header\"b\n" +
 	"\x06Health\x12\v\n" +
 	"\aHEALTHY\x10\x00\x12\v\n" +
 	"\aMISSING\x10\x01\x12\r\n" +
@@ -1477,7 +1637,7 @@ func file_proto_pb_node_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_pb_node_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_proto_pb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_proto_pb_node_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_proto_pb_node_proto_goTypes = []any{
 	(Task_Kind)(0),          // 0: dfs.v1.Task.Kind
 	(BlockRecord_Health)(0), // 1: dfs.v1.BlockRecord.Health
@@ -1491,13 +1651,16 @@ var file_proto_pb_node_proto_goTypes = []any{
 	(*ReplicaReport)(nil),   // 9: dfs.v1.ReplicaReport
 	(*Task)(nil),            // 10: dfs.v1.Task
 	(*Part)(nil),            // 11: dfs.v1.Part
-	(*TaskResult)(nil),      // 12: dfs.v1.TaskResult
-	(*NodeRecord)(nil),      // 13: dfs.v1.NodeRecord
-	(*BlockRecord)(nil),     // 14: dfs.v1.BlockRecord
-	(*ReplicaRecord)(nil),   // 15: dfs.v1.ReplicaRecord
-	(*BlockTotals)(nil),     // 16: dfs.v1.BlockTotals
-	(*Block)(nil),           // 17: dfs.v1.Block
-	(NodeMode)(0),           // 18: dfs.v1.NodeMode
+	(*Manifest)(nil),        // 12: dfs.v1.Manifest
+	(*Origin)(nil),          // 13: dfs.v1.Origin
+	(*TaskResult)(nil),      // 14: dfs.v1.TaskResult
+	(*NodeRecord)(nil),      // 15: dfs.v1.NodeRecord
+	(*BlockRecord)(nil),     // 16: dfs.v1.BlockRecord
+	(*ReplicaRecord)(nil),   // 17: dfs.v1.ReplicaRecord
+	(*BlockTotals)(nil),     // 18: dfs.v1.BlockTotals
+	(*Block)(nil),           // 19: dfs.v1.Block
+	(*Extent)(nil),          // 20: dfs.v1.Extent
+	(NodeMode)(0),           // 21: dfs.v1.NodeMode
 }
 var file_proto_pb_node_proto_depIdxs = []int32{
 	3,  // 0: dfs.v1.Registration.disks:type_name -> dfs.v1.Disk
@@ -1505,28 +1668,30 @@ var file_proto_pb_node_proto_depIdxs = []int32{
 	2,  // 2: dfs.v1.FromNode.registration:type_name -> dfs.v1.Registration
 	5,  // 3: dfs.v1.FromNode.stats:type_name -> dfs.v1.NodeStats
 	9,  // 4: dfs.v1.FromNode.changes:type_name -> dfs.v1.ReplicaReport
-	12, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
+	14, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
 	10, // 6: dfs.v1.ToNode.task:type_name -> dfs.v1.Task
 	8,  // 7: dfs.v1.ToNode.roster:type_name -> dfs.v1.Roster
 	0,  // 8: dfs.v1.Task.kind:type_name -> dfs.v1.Task.Kind
-	17, // 9: dfs.v1.Task.block:type_name -> dfs.v1.Block
+	19, // 9: dfs.v1.Task.block:type_name -> dfs.v1.Block
 	11, // 10: dfs.v1.Task.parts:type_name -> dfs.v1.Part
-	17, // 11: dfs.v1.Task.sources:type_name -> dfs.v1.Block
-	9,  // 12: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
-	3,  // 13: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
-	18, // 14: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
-	5,  // 15: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
-	15, // 16: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
-	1,  // 17: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
-	2,  // 18: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
-	6,  // 19: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
-	4,  // 20: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
-	7,  // 21: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
-	20, // [20:22] is the sub-list for method output_type
-	18, // [18:20] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	19, // 11: dfs.v1.Task.sources:type_name -> dfs.v1.Block
+	13, // 12: dfs.v1.Manifest.origins:type_name -> dfs.v1.Origin
+	20, // 13: dfs.v1.Origin.from:type_name -> dfs.v1.Extent
+	9,  // 14: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
+	3,  // 15: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
+	21, // 16: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
+	5,  // 17: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
+	17, // 18: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
+	1,  // 19: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
+	2,  // 20: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
+	6,  // 21: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
+	4,  // 22: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
+	7,  // 23: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
+	22, // [22:24] is the sub-list for method output_type
+	20, // [20:22] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_node_proto_init() }
@@ -1536,6 +1701,7 @@ func file_proto_pb_node_proto_init() {
 	}
 	file_proto_pb_admin_proto_init()
 	file_proto_pb_block_proto_init()
+	file_proto_pb_inode_proto_init()
 	file_proto_pb_node_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1543,7 +1709,7 @@ func file_proto_pb_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_node_proto_rawDesc), len(file_proto_pb_node_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

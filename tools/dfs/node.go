@@ -28,6 +28,7 @@ func newNodeCommand() *cobra.Command {
 		newNodeChangeCommand(pb.NodeChange_DRAIN, "Move all blocks off a chunkd"),
 		newNodeChangeCommand(pb.NodeChange_MAINTAIN, "Let a chunkd be away without its blocks being copied"),
 		newNodeChangeCommand(pb.NodeChange_RESUME, "Put a chunkd back in service"),
+		newNodePurgeCommand(),
 		newNodeChangeCommand(pb.NodeChange_REMOVE, "Forget a chunkd that is drained or dead"))
 	return cmd
 }

@@ -30,9 +30,10 @@ type Node struct {
 	FailedDisks       uint32
 	// Unknown is from its last full report. So is Replicas, until a heartbeat follows.
 	Replicas, Unknown uint64
+	// Reported says that this leader has had a full report.
+	Reported bool
 
-	heard    time.Duration
-	reported bool
+	heard time.Duration
 }
 
 // Lost reports whether the node's copies no longer count.
@@ -138,7 +139,7 @@ func (t *Table) Heard(id uint64, stats *pb.NodeStats) {
 	t.change(id, func(n *Node) {
 		n.heard, n.Connected, n.Silent = t.now, true, false
 		n.setStats(stats)
-		if n.reported && stats != nil && stats.Replicas != nil {
+		if n.Reported && stats != nil && stats.Replicas != nil {
 			n.Replicas = stats.GetReplicas()
 		}
 	})
@@ -156,7 +157,7 @@ func (t *Table) Disconnected(id uint64) {
 
 // Reported notes the counts of a full report.
 func (t *Table) Reported(id, replicas, unknown uint64) {
-	t.change(id, func(n *Node) { n.Replicas, n.Unknown, n.reported = replicas, unknown, true })
+	t.change(id, func(n *Node) { n.Replicas, n.Unknown, n.Reported = replicas, unknown, true })
 }
 
 // Advance moves the clock. It returns the nodes that have just fallen silent,

@@ -10,13 +10,13 @@ const (
 	tinyBlock = 1 << 20
 )
 
-// size includes bytes that were written and never committed.
+// size includes bytes that were written and never committed, but no header.
 func size(b *pb.BlockRecord) uint64 {
 	size := b.GetLength()
 	for _, r := range b.GetReplicas() {
 		size = max(size, r.GetLength())
 	}
-	return size
+	return size - min(size, b.GetHeader())
 }
 
 // Wasteful reports whether a block with so many live bytes is worth rewriting.
