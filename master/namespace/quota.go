@@ -125,12 +125,18 @@ func (t *Tx) discharge(n *pb.Inode) {
 	t.dropQuota(n)
 }
 
-// KeepCharged has quotas count an inode that stays open without a name.
-func (t *Tx) KeepCharged(ino uint64) {
-	if n, err := t.Peek(ino); err == nil && len(n.Quotas) > 0 && !n.Charged {
-		t.charge(n, n.Quotas, true)
+// ChargeUnnamed says whether quotas are to count an inode without names, and reports
+// whether it is one that lies under any.
+func (t *Tx) ChargeUnnamed(ino uint64, charged bool) bool {
+	n, err := t.Peek(ino)
+	if err != nil || n.Nlink > 0 || len(n.Quotas) == 0 {
+		return false
+	}
+	if n.Charged != charged {
+		t.charge(n, n.Quotas, charged)
 		kv.Store(t.KV, kv.Inodes.Key(ino), n)
 	}
+	return true
 }
 
 // CheckQuotas refuses an operation that adds to a quota more than it has room for.

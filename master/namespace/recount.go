@@ -29,8 +29,10 @@ func (t *Tx) pushRecount(dir uint64) {
 
 // Recount does a step of the counting, and reports whether that was the last.
 // Nothing that a client can see changes, so leases do not matter.
-func (t *Tx) Recount() (done bool) {
-	for limit := t.work + recountWork; t.work < limit; t.work++ {
+func (t *Tx) Recount() (done bool) { return t.recountSome(recountWork) }
+
+func (t *Tx) recountSome(work int) (done bool) {
+	for limit := t.work + work; t.work < limit; t.work++ {
 		height, place := t.number(recountsKey), new(pb.Entry)
 		if height == 0 {
 			return true
