@@ -60,7 +60,11 @@ func (v *FS) leaseForLock(ctx context.Context, n *inode, l Lock) error {
 	if v.mayDecide(n, l) || !n.locks.local() || n.locks.elsewhere || write && !posix.IsRegular(n.stored) {
 		return nil
 	}
-	return v.acquire(ctx, nil, &pb.Acquire{Ino: n.ino, Write: write}, func() {})
+	err := v.acquire(ctx, nil, &pb.Acquire{Ino: n.ino, Write: write}, func() {})
+	if errors.Is(err, syscall.EACCES) || errors.Is(err, syscall.EROFS) {
+		return nil // a reader may flock exclusively, by asking the master
+	}
+	return err
 }
 
 // SetLock takes or drops a lock. If wait is nil, a conflict gives EAGAIN. Otherwise

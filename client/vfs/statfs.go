@@ -10,13 +10,16 @@ import (
 // statFSTimeout is how long StatFS waits before it repeats its last answer.
 const statFSTimeout = time.Second
 
-// Space is the room for files, at the replication of the root.
+// Space is the room for files, at the replication of the root and within its quotas.
 type Space struct {
-	Total, Free uint64
+	// Used and Free fall short of Total if the cluster has less room than a quota.
+	Total, Used, Free uint64
+	// Files and FreeFiles are zero unless a quota limits the number of files.
+	Files, FreeFiles uint64
 }
 
 type usage struct {
-	last   *pb.Usage
+	last   *pb.Reply
 	asking bool
 	known  signal
 }
@@ -30,9 +33,9 @@ func (v *FS) StatFS(ctx context.Context) (Space, error) {
 	if !u.asking {
 		u.asking = true
 		v.spawn(func() {
-			reply, err := v.do(v.ctx, call{request: &pb.Request{Op: &pb.Request_StatFs{StatFs: &pb.StatFS{}}}})
+			reply, err := v.do(v.ctx, call{request: &pb.Request{Op: &pb.Request_StatFs{StatFs: &pb.StatFS{Dir: v.root.Ino}}}})
 			if u.asking = false; err == nil {
-				u.last = reply.Usage
+				u.last = reply
 			}
 			u.known.broadcast()
 		})
@@ -43,5 +46,6 @@ func (v *FS) StatFS(ctx context.Context) (Space, error) {
 		return Space{}, err
 	}
 	copies := uint64(v.root.Replication)
-	return Space{u.last.GetTotal() / copies, u.last.GetFree() / copies}, nil
+	total, free := u.last.GetUsage().GetTotal()/copies, u.last.GetUsage().GetFree()/copies
+	return Space{Total: total, Used: total - min(free, total), Free: free}.within(u.last.GetQuotas()), nil
 }

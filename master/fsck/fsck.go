@@ -62,6 +62,7 @@ func Check(ctx context.Context, config Config, name string) error {
 	c.visit(name, top)
 	if top.Ino == posix.RootIno {
 		c.checkInodes()
+		c.checkQuotas()
 		c.checkBlocks()
 	}
 	c.send()

@@ -93,6 +93,7 @@ func checkEntry(ns *namespace.Tx, e *pb.Entry) (n *pb.Inode, found findings) {
 	found.expect(posix.Type(n) == e.Type, "its entry has type %#o, and its inode %#o", e.Type, posix.Type(n))
 	found.expect(n.Nlink > 0, "it has a name, but no links")
 	found.expect(!posix.IsDir(n) || n.Parent == e.Dir && n.Ino != posix.RootIno, "its parent is inode %d, not %d", n.Parent, e.Dir)
+	checkAncestry(&found, ns, e, n)
 	return n, found
 }
 

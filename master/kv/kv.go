@@ -47,11 +47,11 @@ const (
 	Inodes      Space = 'i' // inode
 	Listings    Space = 'l' // directory, generation, cookie
 	Outcomes    Space = 'o' // session, slot
-	Parents     Space = 'p' // inode, directory
+	Parents     Space = 'a' // inode, directory
 	Chores      Space = 'q' // id, inode
 	Sessions    Space = 's' // session
 	Quotas      Space = 'u' // id
-	Recounts    Space = 'w' // place in the stack
+	Recounts    Space = 'r' // place in the stack
 	Xattrs      Space = 'x' // inode
 )
 

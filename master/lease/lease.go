@@ -23,8 +23,13 @@ type hold struct {
 
 type holder struct {
 	inodes map[uint64]struct{}
-	// recalls has the time of each unanswered recall.
-	recalls map[uint64]time.Time
+	// recalls has the unanswered recalls.
+	recalls map[uint64]recall
+}
+
+type recall struct {
+	since time.Time
+	keep  pb.Level
 }
 
 // Table is the holds of all sessions.
@@ -68,7 +73,7 @@ func (t *Table) Level(session, ino uint64) pb.Level {
 // Recalling reports whether the session has yet to answer a recall of the inode.
 func (t *Table) Recalling(session, ino uint64) bool {
 	h := t.holders[session]
-	return h != nil && !h.recalls[ino].IsZero()
+	return h != nil && !h.recalls[ino].since.IsZero()
 }
 
 // Above lists the other sessions that hold more than level.
@@ -118,7 +123,7 @@ func (t *Table) Put(session, ino uint64, level pb.Level, stamp uint64) {
 		return
 	}
 	if t.holders[session] == nil {
-		t.holders[session] = &holder{inodes: map[uint64]struct{}{}, recalls: map[uint64]time.Time{}}
+		t.holders[session] = &holder{inodes: map[uint64]struct{}{}, recalls: map[uint64]recall{}}
 	}
 	t.holders[session].inodes[ino] = struct{}{}
 	t.holds[ino] = append(t.holds[ino], hold{session, stamp, level})
@@ -132,15 +137,15 @@ func (t *Table) Recall(session, ino uint64, keep pb.Level, now time.Time) *pb.Re
 	if h == nil || t.Recalling(session, ino) {
 		return nil
 	}
-	t.holders[session].recalls[ino] = now
+	t.holders[session].recalls[ino] = recall{now, keep}
 	return &pb.Recall{Ino: ino, Stamp: h.stamp, Keep: keep}
 }
 
 // Overdue reports whether the session has not answered a recall made before then.
 func (t *Table) Overdue(session uint64, then time.Time) bool {
 	if h := t.holders[session]; h != nil {
-		for _, since := range h.recalls {
-			if since.Before(then) {
+		for _, r := range h.recalls {
+			if r.since.Before(then) {
 				return true
 			}
 		}
@@ -155,14 +160,18 @@ func (t *Table) Return(session, ino, stamp uint64, keep pb.Level) {
 	}
 }
 
-// Lower lowers a hold, which also settles its recall.
+// Lower lowers a hold. That settles its recall only if it goes as far as was asked,
+// or a client could put off the deadline for ever.
 func (t *Table) Lower(session, ino uint64, keep pb.Level) {
 	h := t.find(session, ino)
 	if h == nil {
 		return
 	}
-	delete(t.holders[session].recalls, ino)
-	if h.level = min(h.level, keep); h.level > pb.Level_NONE {
+	h.level = min(h.level, keep)
+	if recalls := t.holders[session].recalls; h.level <= recalls[ino].keep {
+		delete(recalls, ino)
+	}
+	if h.level > pb.Level_NONE {
 		return
 	}
 	delete(t.holders[session].inodes, ino)

@@ -77,3 +77,13 @@ func TestContentionLastsWhileADirectoryIsShared(t *testing.T) {
 	c.Expire(now.Add(2 * calm))
 	require.Empty(t, c)
 }
+
+func TestAReturnThatKeepsTooMuchLeavesTheRecallDue(t *testing.T) {
+	table, start := New(Limits{PerSession: 10, Total: 10}), time.Unix(100, 0)
+	_, stamp := table.Grant(1, 7, pb.Level_NONE, true)
+	require.NotNil(t, table.Recall(1, 7, pb.Level_PIN, start))
+	table.Return(1, 7, stamp, pb.Level_READ)
+	require.True(t, table.Overdue(1, start.Add(time.Second)))
+	table.Return(1, 7, stamp, pb.Level_PIN)
+	require.False(t, table.Overdue(1, start.Add(time.Second)))
+}

@@ -33,7 +33,7 @@ func (s *Service) storeLocks(ss *session, ino uint64, table filelock.Table) {
 func (s *Service) setLock(e *evaluation, req *pb.SetLock) error {
 	ss, ino := e.conn.session, req.Ino
 	want := filelock.FromProto(ss.id, req.Lock)
-	if want.Start > want.End {
+	if want.Start > want.End || want.Type < pb.Lock_UNLOCK || want.Type > pb.Lock_EXCLUSIVE {
 		return syscall.EINVAL
 	}
 	if _, err := e.ns.Inode(ino); err != nil {

@@ -22,6 +22,9 @@ type wait struct {
 }
 
 func (s *Service) park(c *call, waits []wait) {
+	if twin := c.conn.waiting[c.request.Seq]; twin != nil {
+		s.unpark(twin) // only a broken client uses a number twice
+	}
 	c.waits = waits
 	c.conn.waiting[c.request.Seq] = c
 	for _, w := range waits {

@@ -76,7 +76,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
 		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
-		newStatusCommand(), newNodeCommand(), newBenchCommand())
+		newStatusCommand(), newNodeCommand(), newQuotaCommand(), newBenchCommand())
 	addManual(root)
 	return root
 }
