@@ -15,7 +15,7 @@ ln -sf "$PREFIX/bin/dfs" "$helpers/mount.fuse.dfs"
 
 bin/dfs manual "$root/share"
 gzip -9nf "$root"/share/man/man1/dfs{,-*}.1
-install -D -m 644 -t "$root/share/dfs" "$here"/dfs.conf
+install -D -m 644 -t "$root/share/dfs" "$here"/dfs.conf "$here"/monitoring/{alerts.yml,prometheus.yml,dashboard.json}
 install -D -m 644 -t "$root/share/doc/dfs" README.md CHANGELOG.md CONTRIBUTING.md
 install -D -m 644 -t "$root/share/doc/dfs/docs" docs/*.*
 
