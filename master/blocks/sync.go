@@ -126,6 +126,6 @@ func (m *Manager) syncReplicas(ctx context.Context, holders []nodes.Node, mark *
 func raiseSynced(tx kv.Txn, mark *pb.BlockMark) {
 	if b := ledger.Load(tx, mark.GetBlock()); b != nil && b.Synced < mark.GetLength() {
 		b.Synced = mark.GetLength()
-		ledger.StoreMarks(tx, mark.GetBlock(), b)
+		ledger.Store(tx, mark.GetBlock(), b)
 	}
 }

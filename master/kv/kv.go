@@ -44,6 +44,11 @@ const (
 	Counters    Space = 'c' // name
 	Names       Space = 'd' // directory, name
 	Extents     Space = 'e' // inode, generation, end offset
+	Versions    Space = 'h' // key, snapshot
+	Journals    Space = 'j' // snapshot, position
+	Schedules   Space = 'k' // name
+	Snapshots   Space = 'm' // snapshot
+	Tags        Space = 't' // tag
 	Inodes      Space = 'i' // inode
 	Listings    Space = 'l' // directory, generation, cookie
 	Outcomes    Space = 'o' // session, slot
@@ -92,12 +97,19 @@ func Decode(tx Txn, key, value []byte, record Record) bool {
 
 // Store writes a record.
 func Store(tx Txn, key []byte, record Record) {
+	if value := Encode(tx, key, record); value != nil {
+		tx.Set(key, value)
+	}
+}
+
+// Encode returns the value that Store writes.
+func Encode(tx Txn, key []byte, record Record) []byte {
 	value, err := pb.Append(append(make([]byte, 0, 1+record.SizeVT()), recordVersion), record)
 	if err != nil {
 		tx.Fail(fmt.Errorf("record %x: %w", key, err))
-		return
+		return nil
 	}
-	tx.Set(key, value)
+	return value
 }
 
 const recordVersion = 1

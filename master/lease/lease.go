@@ -37,13 +37,14 @@ type Table struct {
 	limits  Limits
 	holds   map[uint64][]hold
 	holders map[uint64]*holder
+	tagged  tagIndex
 	total   int
 	stamp   uint64
 }
 
 // New returns an empty table.
 func New(limits Limits) *Table {
-	return &Table{limits: limits, holds: map[uint64][]hold{}, holders: map[uint64]*holder{}}
+	return &Table{limits: limits, holds: map[uint64][]hold{}, holders: map[uint64]*holder{}, tagged: tagIndex{}}
 }
 
 // Len counts the holds.
@@ -127,6 +128,7 @@ func (t *Table) Put(session, ino uint64, level pb.Level, stamp uint64) {
 	}
 	t.holders[session].inodes[ino] = struct{}{}
 	t.holds[ino] = append(t.holds[ino], hold{session, stamp, level})
+	t.tagged.add(ino)
 	t.total++
 }
 
@@ -180,6 +182,7 @@ func (t *Table) Lower(session, ino uint64, keep pb.Level) {
 		t.holds[ino] = rest
 	} else {
 		delete(t.holds, ino)
+		t.tagged.remove(ino)
 	}
 }
 

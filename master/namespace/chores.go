@@ -45,7 +45,7 @@ const (
 // Tidy does a step of a chore. Nothing that a client can see changes, so leases
 // do not matter.
 func (t *Tx) Tidy(c Chore, held bool) Progress {
-	if t.work >= stepWork {
+	if t.work >= stepWork || t.History.Full() {
 		return Unfinished
 	}
 	if n, err := t.Peek(c.Ino); err == nil {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/dfs/dfs/internal/extent"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -90,6 +91,10 @@ func (t *Tx) DropTail(ino, block, length uint64) (done bool) {
 	for i, e := range slices.Backward(lost) {
 		if t.work >= stepWork {
 			return false
+		}
+		if posix.IsShadow(ino) { // a gap would show what was written later
+			t.replace(n, e.Offset, e.End(), extent.Hole(e.Offset, e.End()))
+			continue
 		}
 		t.replace(n, e.Offset, e.End())
 		if e.End() == n.Size {

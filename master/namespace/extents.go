@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/dfs/dfs/internal/extent"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -45,6 +46,9 @@ func (t *Tx) extents(n *pb.Inode, start, end uint64, limit int) (list []extent.E
 		}
 		return list, reached
 	}
+	if posix.Frozen(n.Ino) {
+		return t.frozenExtents(n, start, end, limit)
+	}
 	var stored pb.Extent
 	t.KV.Scan(kv.Extents.Key(n.Ino, n.Generation), extentKey(n, start+1), func(key, value []byte) bool {
 		return kv.Decode(t.KV, key, value, &stored) && visit(extent.FromProto(&stored))
@@ -58,7 +62,7 @@ func (t *Tx) extents(n *pb.Inode, start, end uint64, limit int) (list []extent.E
 func (t *Tx) replace(n *pb.Inode, start, end uint64, with ...extent.Extent) (reached uint64, overwrote bool) {
 	// The neighbours come too, so that they can merge with the new extents.
 	old, reached := t.extents(n, max(start, 1)-1, end+1, max(stepWork-t.work, 2))
-	reached = min(reached, end)
+	reached = t.preserve(n, start, min(reached, end), old, with)
 	t.work += len(old) + len(with)
 
 	var m extent.Map
@@ -70,7 +74,12 @@ func (t *Tx) replace(n *pb.Inode, start, end uint64, with ...extent.Extent) (rea
 	for _, e := range with {
 		m.Put(e.Clip(start, reached))
 	}
-	fresh := slices.Collect(m.All())
+	t.exchange(n, old, slices.Collect(m.All()))
+	return reached, overwrote
+}
+
+// exchange puts fresh extents in place of old ones. Both lists are in order.
+func (t *Tx) exchange(n *pb.Inode, old, fresh []extent.Extent) {
 	for _, e := range old {
 		if !has(fresh, e) {
 			t.removeExtent(n, e)
@@ -85,7 +94,6 @@ func (t *Tx) replace(n *pb.Inode, start, end uint64, with ...extent.Extent) (rea
 		t.renewKeys(n)
 	}
 	t.save(n)
-	return reached, overwrote
 }
 
 // renewKeys moves the extents of n to keys without a past, or back into the inode.
@@ -139,6 +147,9 @@ func (t *Tx) addExtent(n *pb.Inode, e extent.Extent) {
 }
 
 func (t *Tx) account(n *pb.Inode, block uint64, delta int64) {
+	if block == 0 { // a hole in a shadow
+		return
+	}
 	n.Allocated += uint64(delta)
 	if t.references == nil {
 		t.references = make(map[reference]int64)

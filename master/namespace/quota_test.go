@@ -250,7 +250,9 @@ func TestFilesWithoutNamesCountWhileInUse(t *testing.T) {
 	f.must(func(t *Tx) error { t.ChargeUnnamed(named, true); return nil })
 	require.Equal(t, [2]uint64{100, 2}, f.usageOf(dir))
 
-	f.must(func(t *Tx) error { return t.Link(&pb.Link{Ino: unnamed, Dir: posix.RootIno, Name: []byte("out")}, true) })
+	f.must(func(t *Tx) error {
+		return t.Link(&pb.Link{Ino: unnamed, Dir: posix.RootIno, Name: []byte("out")}, true)
+	})
 	require.Equal(t, [2]uint64{40, 1}, f.usageOf(dir))
 	for _, chore := range Chores(f.store, 0, endless, 10) {
 		f.must(func(t *Tx) error { t.Tidy(chore, false); return nil })

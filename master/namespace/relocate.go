@@ -18,8 +18,11 @@ type Move struct {
 // StoredExtents returns up to limit extents of n that end beyond offset, those
 // that a truncate has left behind included. It reports whether there are more.
 func (t *Tx) StoredExtents(n *pb.Inode, offset uint64, limit int) (list []extent.Extent, more bool) {
-	list, reached := t.extents(n, offset, endless, limit)
-	return list, reached < endless
+	for len(list) == 0 && offset < endless { // a page of a shadow may be all holes
+		list, offset = t.extents(n, offset, endless, limit)
+		list = withoutHoles(list)
+	}
+	return list, offset < endless
 }
 
 // Relocate points files at copies of their bytes, wherever they still use the
@@ -30,7 +33,7 @@ func (t *Tx) Relocate(moves []Move) (left []Move) {
 		m := &moves[0]
 		t.work++
 		reached := m.From.End()
-		if n, err := t.Inode(m.Ino); err == nil {
+		if n, err := t.use(m.Ino); err == nil {
 			reached = t.relocate(n, *m)
 		}
 		m.Offset += reached - m.From.Offset

@@ -9,6 +9,7 @@ import (
 	"syscall"
 
 	"github.com/dfs/dfs/internal/posix"
+	"github.com/dfs/dfs/master/history"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -43,6 +44,9 @@ type Tx struct {
 	NewID  func() uint64
 	Caller *pb.Caller
 	Now    int64
+	// History is KV again, if snapshots are to keep what the operation changes. Without
+	// it they share the change, as they must when bytes move or are lost.
+	History *history.Txn
 	// ClearsSetID has any change to a file's bytes clear its set-id bits, asked or not.
 	ClearsSetID bool
 
@@ -90,6 +94,14 @@ func (t *Tx) Peek(ino uint64) (*pb.Inode, error) {
 
 // Inode reads an inode. Within a Tx it is always the same value.
 func (t *Tx) Inode(ino uint64) (*pb.Inode, error) {
+	if posix.IsShadow(ino) {
+		return nil, syscall.ESTALE
+	}
+	return t.use(ino)
+}
+
+// use is Inode for shadows too.
+func (t *Tx) use(ino uint64) (*pb.Inode, error) {
 	for _, use := range t.Used {
 		if use.Inode.Ino == ino {
 			return use.Inode, nil

@@ -319,7 +319,9 @@ type Version struct {
 	Shadow uint64 `protobuf:"varint,3,opt,name=shadow,proto3" json:"shadow,omitempty"`
 	// From this offset on, what the shadow lacks is a hole. Below it, that is found
 	// in the next version, or in the live file.
-	Bound         uint64 `protobuf:"varint,4,opt,name=bound,proto3" json:"bound,omitempty"`
+	Bound uint64 `protobuf:"varint,4,opt,name=bound,proto3" json:"bound,omitempty"`
+	// How far a deletion has emptied the shadow.
+	Cleared       uint64 `protobuf:"varint,5,opt,name=cleared,proto3" json:"cleared,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +384,13 @@ func (x *Version) GetBound() uint64 {
 	return 0
 }
 
+func (x *Version) GetCleared() uint64 {
+	if x != nil {
+		return x.Cleared
+	}
+	return 0
+}
+
 var File_proto_pb_history_proto protoreflect.FileDescriptor
 
 const file_proto_pb_history_proto_rawDesc = "" +
@@ -408,12 +417,13 @@ const file_proto_pb_history_proto_rawDesc = "" +
 	"\x06newest\x18\x01 \x01(\x04R\x06newest\x12\x10\n" +
 	"\x03tag\x18\x02 \x01(\x04R\x03tag\x12\x1a\n" +
 	"\bposition\x18\x03 \x01(\x04R\bposition\x12\x18\n" +
-	"\achanged\x18\x04 \x01(\x10R\achanged\"r\n" +
+	"\achanged\x18\x04 \x01(\x10R\achanged\"\x8c\x01\n" +
 	"\aVersion\x12#\n" +
 	"\x05inode\x18\x01 \x01(\v2\r.dfs.v1.InodeR\x05inode\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
 	"\x06shadow\x18\x03 \x01(\x04R\x06shadow\x12\x14\n" +
-	"\x05bound\x18\x04 \x01(\x04R\x05boundB'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
+	"\x05bound\x18\x04 \x01(\x04R\x05bound\x12\x18\n" +
+	"\acleared\x18\x05 \x01(\x04R\aclearedB'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
 
 var (
 	file_proto_pb_history_proto_rawDescOnce sync.Once

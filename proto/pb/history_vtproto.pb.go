@@ -231,6 +231,11 @@ func (m *Version) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.Cleared != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Cleared))
+		i--
+		dAtA[i] = 0x28
+	}
 	if m.Bound != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Bound))
 		i--
@@ -358,6 +363,9 @@ func (m *Version) SizeVT() (n int) {
 	}
 	if m.Bound != 0 {
 		n += 1 + protohelpers.SizeOfVarint(uint64(m.Bound))
+	}
+	if m.Cleared != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.Cleared))
 	}
 	n += len(m.unknownFields)
 	return n
@@ -955,6 +963,25 @@ func (m *Version) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.Bound |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 5:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Cleared", wireType)
+			}
+			m.Cleared = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Cleared |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

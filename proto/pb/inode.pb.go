@@ -68,6 +68,8 @@ type Inode struct {
 	Generation uint64 `protobuf:"varint,28,opt,name=generation,proto3" json:"generation,omitempty"`
 	LiveKeys   uint64 `protobuf:"varint,29,opt,name=live_keys,json=liveKeys,proto3" json:"live_keys,omitempty"`
 	DeadKeys   uint64 `protobuf:"varint,30,opt,name=dead_keys,json=deadKeys,proto3" json:"dead_keys,omitempty"`
+	// For a shadow: the file whose old bytes it keeps for snapshots.
+	Origin uint64 `protobuf:"varint,31,opt,name=origin,proto3" json:"origin,omitempty"`
 	// The directories of further names, one for each. Beyond seven they have keys.
 	OtherParents   []uint64 `protobuf:"varint,40,rep,packed,name=other_parents,json=otherParents,proto3" json:"other_parents,omitempty"`
 	SpilledParents uint32   `protobuf:"varint,41,opt,name=spilled_parents,json=spilledParents,proto3" json:"spilled_parents,omitempty"`
@@ -322,6 +324,13 @@ func (x *Inode) GetLiveKeys() uint64 {
 func (x *Inode) GetDeadKeys() uint64 {
 	if x != nil {
 		return x.DeadKeys
+	}
+	return 0
+}
+
+func (x *Inode) GetOrigin() uint64 {
+	if x != nil {
+		return x.Origin
 	}
 	return 0
 }
@@ -942,7 +951,7 @@ var File_proto_pb_inode_proto protoreflect.FileDescriptor
 
 const file_proto_pb_inode_proto_rawDesc = "" +
 	"\n" +
-	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xc2\b\n" +
+	"\x14proto/pb/inode.proto\x12\x06dfs.v1\"\xda\b\n" +
 	"\x05Inode\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x10\n" +
@@ -982,7 +991,8 @@ const file_proto_pb_inode_proto_rawDesc = "" +
 	"generation\x18\x1c \x01(\x04R\n" +
 	"generation\x12\x1b\n" +
 	"\tlive_keys\x18\x1d \x01(\x04R\bliveKeys\x12\x1b\n" +
-	"\tdead_keys\x18\x1e \x01(\x04R\bdeadKeys\x12#\n" +
+	"\tdead_keys\x18\x1e \x01(\x04R\bdeadKeys\x12\x16\n" +
+	"\x06origin\x18\x1f \x01(\x04R\x06origin\x12#\n" +
 	"\rother_parents\x18( \x03(\x04R\fotherParents\x12'\n" +
 	"\x0fspilled_parents\x18) \x01(\rR\x0espilledParents\x12%\n" +
 	"\x0elast_ancestors\x18* \x03(\x04R\rlastAncestors\x12\x14\n" +

@@ -157,6 +157,13 @@ func (m *Inode) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i--
 		dAtA[i] = 0xc2
 	}
+	if m.Origin != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.Origin))
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0xf8
+	}
 	if m.DeadKeys != 0 {
 		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.DeadKeys))
 		i--
@@ -946,6 +953,9 @@ func (m *Inode) SizeVT() (n int) {
 	}
 	if m.DeadKeys != 0 {
 		n += 2 + protohelpers.SizeOfVarint(uint64(m.DeadKeys))
+	}
+	if m.Origin != 0 {
+		n += 2 + protohelpers.SizeOfVarint(uint64(m.Origin))
 	}
 	if len(m.OtherParents) > 0 {
 		l = 0
@@ -1820,6 +1830,25 @@ func (m *Inode) UnmarshalVT(dAtA []byte) error {
 				b := dAtA[iNdEx]
 				iNdEx++
 				m.DeadKeys |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+		case 31:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field Origin", wireType)
+			}
+			m.Origin = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.Origin |= uint64(b&0x7F) << shift
 				if b < 0x80 {
 					break
 				}

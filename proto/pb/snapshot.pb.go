@@ -74,59 +74,6 @@ func (x *CreateSnapshotRequest) GetToken() uint64 {
 	return 0
 }
 
-type DeleteSnapshotRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	// For the log.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *DeleteSnapshotRequest) Reset() {
-	*x = DeleteSnapshotRequest{}
-	mi := &file_proto_pb_snapshot_proto_msgTypes[1]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *DeleteSnapshotRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*DeleteSnapshotRequest) ProtoMessage() {}
-
-func (x *DeleteSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_snapshot_proto_msgTypes[1]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use DeleteSnapshotRequest.ProtoReflect.Descriptor instead.
-func (*DeleteSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{1}
-}
-
-func (x *DeleteSnapshotRequest) GetId() uint64 {
-	if x != nil {
-		return x.Id
-	}
-	return 0
-}
-
-func (x *DeleteSnapshotRequest) GetName() string {
-	if x != nil {
-		return x.Name
-	}
-	return ""
-}
-
 type SnapshotsChanged struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -135,7 +82,7 @@ type SnapshotsChanged struct {
 
 func (x *SnapshotsChanged) Reset() {
 	*x = SnapshotsChanged{}
-	mi := &file_proto_pb_snapshot_proto_msgTypes[2]
+	mi := &file_proto_pb_snapshot_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -147,7 +94,7 @@ func (x *SnapshotsChanged) String() string {
 func (*SnapshotsChanged) ProtoMessage() {}
 
 func (x *SnapshotsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_snapshot_proto_msgTypes[2]
+	mi := &file_proto_pb_snapshot_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -160,7 +107,7 @@ func (x *SnapshotsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotsChanged.ProtoReflect.Descriptor instead.
 func (*SnapshotsChanged) Descriptor() ([]byte, []int) {
-	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{2}
+	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{1}
 }
 
 type ListSnapshotsRequest struct {
@@ -171,7 +118,7 @@ type ListSnapshotsRequest struct {
 
 func (x *ListSnapshotsRequest) Reset() {
 	*x = ListSnapshotsRequest{}
-	mi := &file_proto_pb_snapshot_proto_msgTypes[3]
+	mi := &file_proto_pb_snapshot_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -183,7 +130,7 @@ func (x *ListSnapshotsRequest) String() string {
 func (*ListSnapshotsRequest) ProtoMessage() {}
 
 func (x *ListSnapshotsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_snapshot_proto_msgTypes[3]
+	mi := &file_proto_pb_snapshot_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -196,7 +143,7 @@ func (x *ListSnapshotsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSnapshotsRequest.ProtoReflect.Descriptor instead.
 func (*ListSnapshotsRequest) Descriptor() ([]byte, []int) {
-	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{2}
 }
 
 type SnapshotList struct {
@@ -210,7 +157,7 @@ type SnapshotList struct {
 
 func (x *SnapshotList) Reset() {
 	*x = SnapshotList{}
-	mi := &file_proto_pb_snapshot_proto_msgTypes[4]
+	mi := &file_proto_pb_snapshot_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -222,7 +169,7 @@ func (x *SnapshotList) String() string {
 func (*SnapshotList) ProtoMessage() {}
 
 func (x *SnapshotList) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_snapshot_proto_msgTypes[4]
+	mi := &file_proto_pb_snapshot_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -235,7 +182,7 @@ func (x *SnapshotList) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SnapshotList.ProtoReflect.Descriptor instead.
 func (*SnapshotList) Descriptor() ([]byte, []int) {
-	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_proto_pb_snapshot_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *SnapshotList) GetSnapshots() []*Snapshot {
@@ -259,18 +206,15 @@ const file_proto_pb_snapshot_proto_rawDesc = "" +
 	"\x17proto/pb/snapshot.proto\x12\x06dfs.v1\x1a\x16proto/pb/history.proto\"A\n" +
 	"\x15CreateSnapshotRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\x04R\x05token\";\n" +
-	"\x15DeleteSnapshotRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\x12\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\"\x12\n" +
 	"\x10SnapshotsChanged\"\x16\n" +
 	"\x14ListSnapshotsRequest\"v\n" +
 	"\fSnapshotList\x12.\n" +
 	"\tsnapshots\x18\x01 \x03(\v2\x10.dfs.v1.SnapshotR\tsnapshots\x126\n" +
-	"\tschedules\x18\x02 \x03(\v2\x18.dfs.v1.SnapshotScheduleR\tschedules2\xad\x02\n" +
+	"\tschedules\x18\x02 \x03(\v2\x18.dfs.v1.SnapshotScheduleR\tschedules2\xa0\x02\n" +
 	"\rSnapshotAdmin\x12A\n" +
-	"\x0eCreateSnapshot\x12\x1d.dfs.v1.CreateSnapshotRequest\x1a\x10.dfs.v1.Snapshot\x12I\n" +
-	"\x0eDeleteSnapshot\x12\x1d.dfs.v1.DeleteSnapshotRequest\x1a\x18.dfs.v1.SnapshotsChanged\x12C\n" +
+	"\x0eCreateSnapshot\x12\x1d.dfs.v1.CreateSnapshotRequest\x1a\x10.dfs.v1.Snapshot\x12<\n" +
+	"\x0eDeleteSnapshot\x12\x10.dfs.v1.Snapshot\x1a\x18.dfs.v1.SnapshotsChanged\x12C\n" +
 	"\rListSnapshots\x12\x1c.dfs.v1.ListSnapshotsRequest\x1a\x14.dfs.v1.SnapshotList\x12I\n" +
 	"\x13SetSnapshotSchedule\x12\x18.dfs.v1.SnapshotSchedule\x1a\x18.dfs.v1.SnapshotsChangedB'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
 
@@ -286,27 +230,26 @@ func file_proto_pb_snapshot_proto_rawDescGZIP() []byte {
 	return file_proto_pb_snapshot_proto_rawDescData
 }
 
-var file_proto_pb_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_proto_pb_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_proto_pb_snapshot_proto_goTypes = []any{
 	(*CreateSnapshotRequest)(nil), // 0: dfs.v1.CreateSnapshotRequest
-	(*DeleteSnapshotRequest)(nil), // 1: dfs.v1.DeleteSnapshotRequest
-	(*SnapshotsChanged)(nil),      // 2: dfs.v1.SnapshotsChanged
-	(*ListSnapshotsRequest)(nil),  // 3: dfs.v1.ListSnapshotsRequest
-	(*SnapshotList)(nil),          // 4: dfs.v1.SnapshotList
-	(*Snapshot)(nil),              // 5: dfs.v1.Snapshot
-	(*SnapshotSchedule)(nil),      // 6: dfs.v1.SnapshotSchedule
+	(*SnapshotsChanged)(nil),      // 1: dfs.v1.SnapshotsChanged
+	(*ListSnapshotsRequest)(nil),  // 2: dfs.v1.ListSnapshotsRequest
+	(*SnapshotList)(nil),          // 3: dfs.v1.SnapshotList
+	(*Snapshot)(nil),              // 4: dfs.v1.Snapshot
+	(*SnapshotSchedule)(nil),      // 5: dfs.v1.SnapshotSchedule
 }
 var file_proto_pb_snapshot_proto_depIdxs = []int32{
-	5, // 0: dfs.v1.SnapshotList.snapshots:type_name -> dfs.v1.Snapshot
-	6, // 1: dfs.v1.SnapshotList.schedules:type_name -> dfs.v1.SnapshotSchedule
+	4, // 0: dfs.v1.SnapshotList.snapshots:type_name -> dfs.v1.Snapshot
+	5, // 1: dfs.v1.SnapshotList.schedules:type_name -> dfs.v1.SnapshotSchedule
 	0, // 2: dfs.v1.SnapshotAdmin.CreateSnapshot:input_type -> dfs.v1.CreateSnapshotRequest
-	1, // 3: dfs.v1.SnapshotAdmin.DeleteSnapshot:input_type -> dfs.v1.DeleteSnapshotRequest
-	3, // 4: dfs.v1.SnapshotAdmin.ListSnapshots:input_type -> dfs.v1.ListSnapshotsRequest
-	6, // 5: dfs.v1.SnapshotAdmin.SetSnapshotSchedule:input_type -> dfs.v1.SnapshotSchedule
-	5, // 6: dfs.v1.SnapshotAdmin.CreateSnapshot:output_type -> dfs.v1.Snapshot
-	2, // 7: dfs.v1.SnapshotAdmin.DeleteSnapshot:output_type -> dfs.v1.SnapshotsChanged
-	4, // 8: dfs.v1.SnapshotAdmin.ListSnapshots:output_type -> dfs.v1.SnapshotList
-	2, // 9: dfs.v1.SnapshotAdmin.SetSnapshotSchedule:output_type -> dfs.v1.SnapshotsChanged
+	4, // 3: dfs.v1.SnapshotAdmin.DeleteSnapshot:input_type -> dfs.v1.Snapshot
+	2, // 4: dfs.v1.SnapshotAdmin.ListSnapshots:input_type -> dfs.v1.ListSnapshotsRequest
+	5, // 5: dfs.v1.SnapshotAdmin.SetSnapshotSchedule:input_type -> dfs.v1.SnapshotSchedule
+	4, // 6: dfs.v1.SnapshotAdmin.CreateSnapshot:output_type -> dfs.v1.Snapshot
+	1, // 7: dfs.v1.SnapshotAdmin.DeleteSnapshot:output_type -> dfs.v1.SnapshotsChanged
+	3, // 8: dfs.v1.SnapshotAdmin.ListSnapshots:output_type -> dfs.v1.SnapshotList
+	1, // 9: dfs.v1.SnapshotAdmin.SetSnapshotSchedule:output_type -> dfs.v1.SnapshotsChanged
 	6, // [6:10] is the sub-list for method output_type
 	2, // [2:6] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
@@ -326,7 +269,7 @@ func file_proto_pb_snapshot_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_snapshot_proto_rawDesc), len(file_proto_pb_snapshot_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

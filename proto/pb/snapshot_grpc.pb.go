@@ -34,8 +34,9 @@ const (
 type SnapshotAdminClient interface {
 	// CreateSnapshot returns once the snapshot is on disk, and every client sees it.
 	CreateSnapshot(ctx context.Context, in *CreateSnapshotRequest, opts ...grpc.CallOption) (*Snapshot, error)
-	// DeleteSnapshot returns once no client sees it. Its space comes back later.
-	DeleteSnapshot(ctx context.Context, in *DeleteSnapshotRequest, opts ...grpc.CallOption) (*SnapshotsChanged, error)
+	// DeleteSnapshot takes a snapshot as it was listed, and returns once no client
+	// sees it. Its space comes back later.
+	DeleteSnapshot(ctx context.Context, in *Snapshot, opts ...grpc.CallOption) (*SnapshotsChanged, error)
 	ListSnapshots(ctx context.Context, in *ListSnapshotsRequest, opts ...grpc.CallOption) (*SnapshotList, error)
 	// SetSnapshotSchedule adds or replaces a schedule, or removes it if keep is zero.
 	SetSnapshotSchedule(ctx context.Context, in *SnapshotSchedule, opts ...grpc.CallOption) (*SnapshotsChanged, error)
@@ -59,7 +60,7 @@ func (c *snapshotAdminClient) CreateSnapshot(ctx context.Context, in *CreateSnap
 	return out, nil
 }
 
-func (c *snapshotAdminClient) DeleteSnapshot(ctx context.Context, in *DeleteSnapshotRequest, opts ...grpc.CallOption) (*SnapshotsChanged, error) {
+func (c *snapshotAdminClient) DeleteSnapshot(ctx context.Context, in *Snapshot, opts ...grpc.CallOption) (*SnapshotsChanged, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SnapshotsChanged)
 	err := c.cc.Invoke(ctx, SnapshotAdmin_DeleteSnapshot_FullMethodName, in, out, cOpts...)
@@ -98,8 +99,9 @@ func (c *snapshotAdminClient) SetSnapshotSchedule(ctx context.Context, in *Snaps
 type SnapshotAdminServer interface {
 	// CreateSnapshot returns once the snapshot is on disk, and every client sees it.
 	CreateSnapshot(context.Context, *CreateSnapshotRequest) (*Snapshot, error)
-	// DeleteSnapshot returns once no client sees it. Its space comes back later.
-	DeleteSnapshot(context.Context, *DeleteSnapshotRequest) (*SnapshotsChanged, error)
+	// DeleteSnapshot takes a snapshot as it was listed, and returns once no client
+	// sees it. Its space comes back later.
+	DeleteSnapshot(context.Context, *Snapshot) (*SnapshotsChanged, error)
 	ListSnapshots(context.Context, *ListSnapshotsRequest) (*SnapshotList, error)
 	// SetSnapshotSchedule adds or replaces a schedule, or removes it if keep is zero.
 	SetSnapshotSchedule(context.Context, *SnapshotSchedule) (*SnapshotsChanged, error)
@@ -116,7 +118,7 @@ type UnimplementedSnapshotAdminServer struct{}
 func (UnimplementedSnapshotAdminServer) CreateSnapshot(context.Context, *CreateSnapshotRequest) (*Snapshot, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateSnapshot not implemented")
 }
-func (UnimplementedSnapshotAdminServer) DeleteSnapshot(context.Context, *DeleteSnapshotRequest) (*SnapshotsChanged, error) {
+func (UnimplementedSnapshotAdminServer) DeleteSnapshot(context.Context, *Snapshot) (*SnapshotsChanged, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteSnapshot not implemented")
 }
 func (UnimplementedSnapshotAdminServer) ListSnapshots(context.Context, *ListSnapshotsRequest) (*SnapshotList, error) {
@@ -165,7 +167,7 @@ func _SnapshotAdmin_CreateSnapshot_Handler(srv interface{}, ctx context.Context,
 }
 
 func _SnapshotAdmin_DeleteSnapshot_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(DeleteSnapshotRequest)
+	in := new(Snapshot)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
@@ -177,7 +179,7 @@ func _SnapshotAdmin_DeleteSnapshot_Handler(srv interface{}, ctx context.Context,
 		FullMethod: SnapshotAdmin_DeleteSnapshot_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(SnapshotAdminServer).DeleteSnapshot(ctx, req.(*DeleteSnapshotRequest))
+		return srv.(SnapshotAdminServer).DeleteSnapshot(ctx, req.(*Snapshot))
 	}
 	return interceptor(ctx, in, info, handler)
 }

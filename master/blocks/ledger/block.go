@@ -28,7 +28,7 @@ func IDs(tx kv.Txn, from uint64, limit int) (ids []uint64) {
 }
 
 // StoreMarks stores a record whose owner, health and replicas have not changed,
-// so that no index is touched.
+// nor its marks since its release, so that no index is touched.
 func StoreMarks(tx kv.Txn, id uint64, record *pb.BlockRecord) { kv.Store(tx, blocks.Key(id), record) }
 
 // Store stores a record, or deletes it if it is nil, and updates the indexes.
@@ -44,6 +44,7 @@ func Store(tx kv.Txn, id uint64, record *pb.BlockRecord) (changed bool) {
 	}
 	indexOwner(tx, id, old.GetOwner(), record.GetOwner())
 	indexHealth(tx, id, old, record)
+	indexUnsynced(tx, id, old, record)
 	indexReplicas(tx, id, old, record)
 	return true
 }
