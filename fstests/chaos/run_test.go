@@ -43,6 +43,7 @@ type run struct {
 }
 
 func TestFaults(t *testing.T) {
+	t.Parallel()
 	r := &run{seed: *seed, archive: map[int][sha256.Size]byte{}}
 	for r.seed == 0 {
 		r.seed = rand.Uint64()
