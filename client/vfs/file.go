@@ -206,13 +206,13 @@ func (f *File) Sync(ctx context.Context) error {
 	}
 	if n := f.n; f.v.holds(n, pb.Level_READ) && n.logged <= f.v.session.Durable() &&
 		len(n.stored.Unsynced) == 0 && n.stored.LostVersion <= f.version {
-		return nil
+		return f.v.changes.report(n.ino)
 	}
 	reply, err := f.v.do(ctx, call{request: &pb.Request{Op: &pb.Request_Sync{Sync: &pb.Sync{Ino: f.n.ino}}}})
 	if f.writable && reply.GetLostVersion() > f.version {
 		f.version, err = reply.LostVersion, errLost
 	}
-	return cmp.Or(err, f.usable())
+	return cmp.Or(err, f.usable(), f.v.changes.report(f.n.ino))
 }
 
 // Release closes the file without waiting. What is still buffered is committed in

@@ -132,6 +132,9 @@ func (v *FS) settle(n *inode) {
 
 func (v *FS) absorbState(state *pb.State, request *pb.Request, index uint64) {
 	fresh := state.Inode
+	if request.Changes() {
+		v.changes.note(fresh.Ino, index)
+	}
 	if v.inodes[fresh.Ino] == nil && state.Stamp == 0 {
 		return
 	}

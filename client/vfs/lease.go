@@ -144,6 +144,7 @@ func (h holder) Resume(claims []*pb.Claim, w *pb.Welcome) {
 	defer h.mu.Unlock()
 	if w.RolledBack {
 		h.log.Error("the master lost changes that it had answered; files open for writing now fail")
+		h.changes.rollBack(w.Kept)
 	}
 	slices.Sort(w.LostLeases)
 	slices.Sort(w.LostLocks)

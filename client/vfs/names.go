@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -39,10 +40,11 @@ func (v *FS) Remove(ctx context.Context, caller *pb.Caller, req *pb.Remove) erro
 func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	rolledBack := v.changes.rolledBack.wait()
 	// The master syncs a file that replaces another, but only what is committed.
-	err := v.flushNamed(ctx, caller, req.FromDir, req.FromName)
+	err := v.readyNamed(ctx, caller, req.FromDir, req.FromName)
 	if err == nil && req.Flags&unix.RENAME_EXCHANGE != 0 {
-		err = v.flushNamed(ctx, caller, req.ToDir, req.ToName)
+		err = v.readyNamed(ctx, caller, req.ToDir, req.ToName)
 	}
 	if err != nil {
 		return err
@@ -50,6 +52,7 @@ func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) erro
 	var uncovered time.Duration
 	_, err = v.do(ctx, call{
 		request: &pb.Request{Caller: caller, Op: &pb.Request_Rename{Rename: req}},
+		void:    rolledBack, // the file may have lost its commit
 		use:     func(r *pb.Reply) { uncovered = v.movePromises(r.Entries) },
 	})
 	if uncovered > 0 {
@@ -59,12 +62,15 @@ func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) erro
 	return err
 }
 
-// flushNamed leaves it to the master to refuse a name that leads nowhere.
-func (v *FS) flushNamed(ctx context.Context, caller *pb.Caller, dir uint64, name []byte) error {
-	if len(v.dirty) > 0 {
-		if a, err := v.lookup(ctx, caller, dir, string(name)); err == nil {
-			return v.flush(ctx, v.inodes[a.Ino], false)
-		}
+// readyNamed commits a file that is to be renamed, and fails if it lost a commit. It
+// leaves it to the master to refuse a name that leads nowhere.
+func (v *FS) readyNamed(ctx context.Context, caller *pb.Caller, dir uint64, name []byte) error {
+	if len(v.dirty)+len(v.changes.undone) == 0 {
+		return nil
 	}
-	return nil
+	a, err := v.lookup(ctx, caller, dir, string(name))
+	if err != nil || a.IsDir() {
+		return nil
+	}
+	return cmp.Or(v.flush(ctx, v.inodes[a.Ino], false), v.changes.report(a.Ino))
 }

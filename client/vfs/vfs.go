@@ -81,6 +81,7 @@ type FS struct {
 	// segments has the read-ahead buffers, oldest first.
 	segments list.List
 	usage    usage
+	changes  recentChanges
 	// revision numbers the changes to cached inodes, and the pieces.
 	revision uint64
 	closed   bool

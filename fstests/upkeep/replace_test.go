@@ -2,6 +2,7 @@ package upkeep_test
 
 import (
 	"context"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 func TestAFileThatAPowerCutShortenedDoesNotReplaceAGoodOne(t *testing.T) {
 	s := start(t, cluster.Config{})
 	s.put(kib, "good")
+	s.Await("the good file is on disk", func() bool { return !strings.Contains(strings.Join(s.replicas(), " "), "-open.") })
 	s.session(func(ctx context.Context, c *client.Client) {
 		f, err := c.Create(ctx, "new")
 		require.NoError(t, err)

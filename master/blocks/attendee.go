@@ -66,13 +66,13 @@ func (m *Manager) attend(stream nodeStream, peer netip.Addr) error {
 		defer close(a.gone)
 		a.cancel(m.receive(a, stream, peer))
 	}()
-	a.cancel(a.transmit(stream, m.config.Tick))
+	a.cancel(a.transmit(stream, m.config.Tick, m.config.Members))
 	return outage(context.Cause(a.ctx))
 }
 
-// transmit sends messages, and an empty one each tick. It does not depend on the
-// receiving side, so a chunkd stays with a leader that is merely busy.
-func (a *attendee) transmit(stream nodeStream, tick time.Duration) error {
+// transmit sends messages, and the list of masters each tick. It does not depend on
+// the receiving side, so a chunkd stays with a leader that is merely busy.
+func (a *attendee) transmit(stream nodeStream, tick time.Duration, masters func() []string) error {
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	for {
@@ -81,6 +81,7 @@ func (a *attendee) transmit(stream nodeStream, tick time.Duration) error {
 		case <-a.ctx.Done():
 			return a.ctx.Err()
 		case <-ticker.C:
+			message.Masters = masters()
 		case message = <-a.outbox:
 		}
 		if err := stream.Send(message); err != nil {

@@ -85,6 +85,9 @@ func (t *Tx) truncate(n *pb.Inode, size uint64, open bool) error {
 	if n.Allocated == 0 {
 		n.Unsynced = nil
 	}
+	if size == 0 {
+		n.LostVersion = 0
+	}
 	t.modified(n)
 	return nil
 }

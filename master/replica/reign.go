@@ -66,6 +66,16 @@ func (g *Reign) Contains(term, index uint64) bool {
 	return index == 0 || term != 0 && term == termAt(g.start, index)
 }
 
+// EndOf returns the index of the last entry of an earlier term, or zero if there is none.
+func (g *Reign) EndOf(term uint64) uint64 {
+	for i, next := range g.start.Terms[1:] {
+		if g.start.Terms[i].Term == term {
+			return next.Index - 1
+		}
+	}
+	return 0
+}
+
 // Full reports that the disk is down to its reserve. The caller should refuse
 // growth, but may still delete.
 func (g *Reign) Full() bool { return g.r.reserve.Spent() }

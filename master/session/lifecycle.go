@@ -23,14 +23,16 @@ type session struct {
 	// locked has the inodes on which the master keeps locks of the session.
 	locked map[uint64]bool
 	// robbed has the inodes on which it lost a lease or lock while it was lapsed.
-	robbed   map[uint64]bool
+	robbed map[uint64]bool
+	// warned has the losses, by version, that a rename has reported, and that request's number.
+	warned   map[uint64]uint64
 	observed observed
 }
 
 func (s *Service) addSession(id uint64, record *pb.SessionRecord, now time.Time) *session {
 	s.sessions[id] = &session{
 		id: id, record: record, deadline: now.Add(s.config.Term),
-		locked: map[uint64]bool{}, robbed: map[uint64]bool{},
+		locked: map[uint64]bool{}, robbed: map[uint64]bool{}, warned: map[uint64]uint64{},
 	}
 	return s.sessions[id]
 }
@@ -56,12 +58,13 @@ func (s *Service) renew(c *conn, heartbeat uint64) {
 	}
 	s.spawn(func() {
 		confirmed := s.reign.Confirm(c.ctx) == nil
+		masters := s.config.Masters()
 		s.mu.Lock()
 		defer s.unlock(nil)
 		c.renewing.Store(false)
 		if confirmed && c.attached() {
 			c.session.deadline = arrived.Add(s.config.Term)
-			s.send(c, &pb.ToClient{Renewed: heartbeat}, 0)
+			s.send(c, &pb.ToClient{Renewed: heartbeat, Masters: masters}, 0)
 		}
 	})
 }

@@ -46,7 +46,7 @@ func (s *Service) apply(e *evaluation) (err error) {
 	case *pb.Request_Remove:
 		err = ns.Remove(op.Remove)
 	case *pb.Request_Rename:
-		err = ns.Rename(op.Rename)
+		err = rename(e, op.Rename)
 	case *pb.Request_SetAttr:
 		if reply.Ino = op.SetAttr.Ino; op.SetAttr.Open && op.SetAttr.Size != nil {
 			e.need = pb.Level_WRITE

@@ -1,7 +1,11 @@
 package session
 
 import (
+	"syscall"
+
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/master/kv"
+	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -21,6 +25,11 @@ func (s *Service) recordOutcome(e *evaluation) {
 	if len(r.Blocks) > 0 {
 		outcome.Block = r.Blocks[0]
 	}
+	for _, use := range e.ns.Used {
+		if use.Inode.Ino == r.Ino {
+			outcome.Mode = use.Inode.Mode
+		}
+	}
 	kv.Store(e.tx, e.outcomeKey(), outcome)
 }
 
@@ -33,12 +42,38 @@ func (s *Service) replay(e *evaluation) (replayed bool, err error) {
 	if !kv.Load(e.tx, e.outcomeKey(), outcome) || outcome.Seq != e.request.Seq {
 		return false, nil
 	}
+	create := e.request.GetCreate()
+	if create != nil && !outcome.Created {
+		return false, nil // it found a file, and changed nothing
+	}
 	e.reply.Ino, e.reply.Created, e.reply.Count = outcome.Ino, outcome.Created, outcome.Count
 	if outcome.Block != nil {
 		e.reply.Blocks = []*pb.Block{outcome.Block}
 	}
-	if outcome.Ino != 0 {
-		_, err = e.ns.Inode(outcome.Ino)
+	if create.GetOpen() {
+		e.need = pb.Level_PIN
+	}
+	if outcome.Ino == 0 {
+		return true, nil
+	}
+	if _, err = e.ns.Inode(outcome.Ino); err == syscall.ESTALE {
+		err = e.standIn(outcome)
 	}
 	return true, err
+}
+
+// standIn answers for an inode that others have removed and the master has freed since
+// the change ran. The caller sees what it would have a moment after that removal.
+func (e *evaluation) standIn(outcome *pb.Outcome) error {
+	if !e.request.GetCreate().GetOpen() {
+		e.ns.Used = append(e.ns.Used, namespace.Use{Inode: &pb.Inode{Ino: outcome.Ino, Mode: outcome.Mode}})
+		return nil
+	}
+	// An open file must take writes, so it needs a real inode. Its directory may be gone too.
+	dir := uint64(posix.RootIno)
+	if credential := e.conn.credential; credential != nil {
+		dir = credential.Root
+	}
+	e.ns.Caller = &pb.Caller{Uid: e.ns.Caller.GetUid(), Gid: e.ns.Caller.GetGid(), Checked: true}
+	return create(e, &pb.Create{Dir: dir, Mode: outcome.Mode, Open: true})
 }

@@ -33,6 +33,7 @@ func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcom
 	w := &pb.Welcome{
 		Term: s.reign.Term(), LeaseNanos: int64(s.config.Term), Masters: s.config.Masters(),
 		RolledBack: hello.Index != 0 && !s.reign.Contains(hello.Term, hello.Index),
+		Kept:       s.reign.EndOf(hello.Term),
 	}
 	ss, resumed := s.sessions[hello.Session]
 	if resumed && hello.Attempt < ss.attempt {

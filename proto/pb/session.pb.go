@@ -239,8 +239,10 @@ type ToClient struct {
 	// Instead of a welcome: this master does not lead. It names the leader if it can.
 	Leader *string `protobuf:"bytes,5,opt,name=leader,proto3,oneof" json:"leader,omitempty"`
 	// The log is on disk up to this index.
-	Durable uint64  `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
-	Survey  *Survey `protobuf:"bytes,20,opt,name=survey,proto3" json:"survey,omitempty"`
+	Durable uint64 `protobuf:"varint,6,opt,name=durable,proto3" json:"durable,omitempty"`
+	// With renewed: the members, so that a client can fail over to those that joined later.
+	Masters []string `protobuf:"bytes,7,rep,name=masters,proto3" json:"masters,omitempty"`
+	Survey  *Survey  `protobuf:"bytes,20,opt,name=survey,proto3" json:"survey,omitempty"`
 	// Instead of a welcome: no master will have this session back.
 	Evicted bool `protobuf:"varint,21,opt,name=evicted,proto3" json:"evicted,omitempty"`
 	// Instead of a welcome: why the client's credential is not honoured.
@@ -319,6 +321,13 @@ func (x *ToClient) GetDurable() uint64 {
 		return x.Durable
 	}
 	return 0
+}
+
+func (x *ToClient) GetMasters() []string {
+	if x != nil {
+		return x.Masters
+	}
+	return nil
 }
 
 func (x *ToClient) GetSurvey() *Survey {
@@ -513,8 +522,10 @@ type Welcome struct {
 	LostLeases []uint64 `protobuf:"varint,7,rep,packed,name=lost_leases,json=lostLeases,proto3" json:"lost_leases,omitempty"`
 	LostLocks  []uint64 `protobuf:"varint,8,rep,packed,name=lost_locks,json=lostLocks,proto3" json:"lost_locks,omitempty"`
 	// The log lacks the client's last reply: answered changes are gone.
-	RolledBack    bool     `protobuf:"varint,9,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
-	Masters       []string `protobuf:"bytes,10,rep,name=masters,proto3" json:"masters,omitempty"`
+	RolledBack bool     `protobuf:"varint,9,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
+	Masters    []string `protobuf:"bytes,10,rep,name=masters,proto3" json:"masters,omitempty"`
+	// After a rollback: the log has the entries of Hello.term up to this index.
+	Kept          uint64 `protobuf:"varint,11,opt,name=kept,proto3" json:"kept,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -617,6 +628,13 @@ func (x *Welcome) GetMasters() []string {
 		return x.Masters
 	}
 	return nil
+}
+
+func (x *Welcome) GetKept() uint64 {
+	if x != nil {
+		return x.Kept
+	}
+	return 0
 }
 
 // SessionRecord is the stored part of a session.
@@ -1597,12 +1615,14 @@ func (x *Reply) GetQuotas() []*Quota {
 
 // Outcome is what the master stores to answer a resent change.
 type Outcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Seq           uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
-	Ino           uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
-	Created       bool                   `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
-	Count         uint64                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
-	Block         *Block                 `protobuf:"bytes,5,opt,name=block,proto3" json:"block,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Seq     uint64                 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Ino     uint64                 `protobuf:"varint,2,opt,name=ino,proto3" json:"ino,omitempty"`
+	Created bool                   `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
+	Count   uint64                 `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	Block   *Block                 `protobuf:"bytes,5,opt,name=block,proto3" json:"block,omitempty"`
+	// The inode's mode, in case it is freed before the change is sent again.
+	Mode          uint32 `protobuf:"varint,6,opt,name=mode,proto3" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1670,6 +1690,13 @@ func (x *Outcome) GetBlock() *Block {
 		return x.Block
 	}
 	return nil
+}
+
+func (x *Outcome) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
 }
 
 // State is an inode as an operation left it.
@@ -2913,14 +2940,15 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\theartbeat\x18\x05 \x01(\x04R\theartbeat\x12\x18\n" +
 	"\agoodbye\x18\x06 \x01(\bR\agoodbye\x12)\n" +
 	"\atraffic\x18\x14 \x01(\v2\x0f.dfs.v1.TrafficR\atraffic\x12%\n" +
-	"\x04open\x18\x15 \x01(\v2\x11.dfs.v1.OpenFilesR\x04open\"\xba\x02\n" +
+	"\x04open\x18\x15 \x01(\v2\x11.dfs.v1.OpenFilesR\x04open\"\xd4\x02\n" +
 	"\bToClient\x12)\n" +
 	"\awelcome\x18\x01 \x01(\v2\x0f.dfs.v1.WelcomeR\awelcome\x12#\n" +
 	"\x05reply\x18\x02 \x01(\v2\r.dfs.v1.ReplyR\x05reply\x12&\n" +
 	"\x06recall\x18\x03 \x01(\v2\x0e.dfs.v1.RecallR\x06recall\x12\x18\n" +
 	"\arenewed\x18\x04 \x01(\x04R\arenewed\x12\x1b\n" +
 	"\x06leader\x18\x05 \x01(\tH\x00R\x06leader\x88\x01\x01\x12\x18\n" +
-	"\adurable\x18\x06 \x01(\x04R\adurable\x12&\n" +
+	"\adurable\x18\x06 \x01(\x04R\adurable\x12\x18\n" +
+	"\amasters\x18\a \x03(\tR\amasters\x12&\n" +
 	"\x06survey\x18\x14 \x01(\v2\x0e.dfs.v1.SurveyR\x06survey\x12\x18\n" +
 	"\aevicted\x18\x15 \x01(\bR\aevicted\x12\x18\n" +
 	"\arefusal\x18\x1e \x01(\tR\arefusalB\t\n" +
@@ -2936,7 +2964,7 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x05Claim\x12\x10\n" +
 	"\x03ino\x18\x01 \x01(\x04R\x03ino\x12#\n" +
 	"\x05level\x18\x02 \x01(\x0e2\r.dfs.v1.LevelR\x05level\x12\"\n" +
-	"\x05locks\x18\x03 \x03(\v2\f.dfs.v1.LockR\x05locks\"\x97\x02\n" +
+	"\x05locks\x18\x03 \x03(\v2\f.dfs.v1.LockR\x05locks\"\xab\x02\n" +
 	"\aWelcome\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x04R\asession\x12\x16\n" +
 	"\x06lapses\x18\x02 \x01(\x04R\x06lapses\x12\x12\n" +
@@ -2952,7 +2980,8 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\vrolled_back\x18\t \x01(\bR\n" +
 	"rolledBack\x12\x18\n" +
 	"\amasters\x18\n" +
-	" \x03(\tR\amasters\"s\n" +
+	" \x03(\tR\amasters\x12\x12\n" +
+	"\x04kept\x18\v \x01(\x04R\x04kept\"s\n" +
 	"\rSessionRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06lapses\x18\x02 \x01(\x04R\x06lapses\x12\x16\n" +
@@ -3038,13 +3067,14 @@ const file_proto_pb_session_proto_rawDesc = "" +
 	"\x06tokens\x18\x1e \x01(\fR\x06tokens\x12\x1f\n" +
 	"\vtoken_nanos\x18\x1f \x01(\x03R\n" +
 	"tokenNanos\x12%\n" +
-	"\x06quotas\x18( \x03(\v2\r.dfs.v1.QuotaR\x06quotas\"\x82\x01\n" +
+	"\x06quotas\x18( \x03(\v2\r.dfs.v1.QuotaR\x06quotas\"\x96\x01\n" +
 	"\aOutcome\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12\x10\n" +
 	"\x03ino\x18\x02 \x01(\x04R\x03ino\x12\x18\n" +
 	"\acreated\x18\x03 \x01(\bR\acreated\x12\x14\n" +
 	"\x05count\x18\x04 \x01(\x04R\x05count\x12#\n" +
-	"\x05block\x18\x05 \x01(\v2\r.dfs.v1.BlockR\x05block\"\x7f\n" +
+	"\x05block\x18\x05 \x01(\v2\r.dfs.v1.BlockR\x05block\x12\x12\n" +
+	"\x04mode\x18\x06 \x01(\rR\x04mode\"\x7f\n" +
 	"\x05State\x12#\n" +
 	"\x05inode\x18\x01 \x01(\v2\r.dfs.v1.InodeR\x05inode\x12#\n" +
 	"\x05level\x18\x02 \x01(\x0e2\r.dfs.v1.LevelR\x05level\x12\x14\n" +
