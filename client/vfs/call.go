@@ -2,6 +2,7 @@ package vfs
 
 import (
 	"context"
+	"syscall"
 
 	"github.com/dfs/dfs/client/session"
 	"github.com/dfs/dfs/proto/pb"
@@ -20,6 +21,9 @@ type call struct {
 
 // do makes a call. It releases the mutex meanwhile.
 func (v *FS) do(ctx context.Context, c call) (reply *pb.Reply, err error) {
+	if v.takesReserved(c.request) {
+		return nil, syscall.EEXIST
+	}
 	c.request.Now = now()
 	var received, left bool
 	receive := func(r *pb.Reply, failure error) {

@@ -94,6 +94,8 @@ func (v *FS) Open(ctx context.Context, caller *pb.Caller, ino uint64, options Op
 	defer v.unuse(n)
 	var err error
 	switch {
+	case posix.Frozen(ino) && options.Access&posix.Write != 0:
+		err = syscall.EROFS
 	case v.holds(n, pb.Level_READ):
 		err = posix.Access(caller, n.view(), options.Access)
 	case caller.GetChecked() && (options.Truncate || v.holds(n, pb.Level_PIN)):

@@ -57,7 +57,7 @@ func (v *FS) mayDecide(n *inode, l Lock) bool {
 // leaseForLock gets the lease under which locks are free of cost, if there may be one.
 func (v *FS) leaseForLock(ctx context.Context, n *inode, l Lock) error {
 	write := l.Type == pb.Lock_EXCLUSIVE
-	if v.mayDecide(n, l) || !n.locks.local() || n.locks.elsewhere || write && !posix.IsRegular(n.stored) {
+	if v.mayDecide(n, l) || !n.locks.local() || n.locks.elsewhere || write && (!posix.IsRegular(n.stored) || posix.Frozen(n.ino)) {
 		return nil
 	}
 	err := v.acquire(ctx, nil, &pb.Acquire{Ino: n.ino, Write: write}, func() {})

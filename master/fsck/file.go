@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/dfs/dfs/internal/extent"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/proto/packet"
@@ -44,7 +45,8 @@ func (c *checker) checkFile(ino uint64) findings {
 			c.readCopies(&f.findings, list, copies)
 		}
 	}
-	if sums := f.checkSums(); len(sums) > 0 && c.unchanged(f.first) {
+	// A file in a snapshot is accounted under the live file and its shadows.
+	if sums := f.checkSums(); len(sums) > 0 && !posix.Frozen(ino) && c.unchanged(f.first) {
 		return append(f.findings, sums...)
 	}
 	return f.findings

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/dfs/dfs/internal/posix"
+	"github.com/dfs/dfs/master/history"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/proto/packet/link"
@@ -63,6 +64,8 @@ func Check(ctx context.Context, config Config, name string) error {
 	if top.Ino == posix.RootIno {
 		c.checkInodes()
 		c.checkQuotas()
+		c.checkVersions()
+		c.checkShadows()
 		c.checkBlocks()
 	}
 	c.send()
@@ -83,7 +86,11 @@ func (c *checker) proceed() bool {
 // step runs a transaction, and reports whether the check goes on.
 func (c *checker) step(read func(*namespace.Tx)) bool {
 	if c.proceed() {
-		_, c.err = c.Update(func(tx kv.Txn) error { read(&namespace.Tx{KV: tx}); return nil })
+		_, c.err = c.Update(func(tx kv.Txn) error {
+			versioned := history.Wrap(tx)
+			read(&namespace.Tx{KV: versioned, History: versioned})
+			return nil
+		})
 	}
 	return c.err == nil
 }

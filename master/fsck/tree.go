@@ -17,6 +17,10 @@ import (
 func (c *checker) resolve(name string) (*pb.Inode, error) {
 	ino := uint64(posix.RootIno)
 	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' }) {
+		if ino == posix.RootIno && part == posix.SnapshotsName {
+			ino = posix.SnapshotsDir(ino)
+			continue
+		}
 		var err error
 		c.step(func(ns *namespace.Tx) {
 			ns.Caller = &pb.Caller{Checked: true}
@@ -44,6 +48,8 @@ func (c *checker) unchanged(n *pb.Inode) bool { return proto.Equal(n, c.inode(n.
 
 func (c *checker) visit(name string, n *pb.Inode) {
 	switch {
+	case posix.IsSnapshotsDir(n.Ino):
+		c.visitSnapshots(name, n.Ino)
 	case posix.IsDir(n):
 		c.report.Directories++
 		c.confirm(name, n.Ino, func() findings { return c.countEntries(n.Ino) })

@@ -33,7 +33,7 @@ func (c *checker) checkInodes() {
 	var unlinked []uint64
 	c.scanAll(kv.Inodes.Key(), func(ns *namespace.Tx, key, value []byte) {
 		switch n := new(pb.Inode); {
-		case !kv.Decode(ns.KV, key, value, n) || n.Ino == posix.RootIno:
+		case !kv.Decode(ns.KV, key, value, n) || n.Ino == posix.RootIno || posix.IsShadow(n.Ino):
 		case n.Nlink > 0:
 			tallies[n.Ino] = tallyOf(n)
 		case posix.IsRegular(n):

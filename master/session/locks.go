@@ -36,7 +36,8 @@ func (s *Service) setLock(e *evaluation, req *pb.SetLock) error {
 	if want.Start > want.End || want.Type < pb.Lock_UNLOCK || want.Type > pb.Lock_EXCLUSIVE {
 		return syscall.EINVAL
 	}
-	if _, err := e.ns.Inode(ino); err != nil {
+	// A lock outlives the snapshot of its file, and must still be given up.
+	if _, err := e.ns.Inode(ino); err != nil && want.Type != pb.Lock_UNLOCK {
 		return err
 	}
 	e.peek = true

@@ -27,6 +27,9 @@ func (s *Service) apply(e *evaluation) (err error) {
 	if s.reign.Full() && grows(e.request) {
 		return errMasterFull
 	}
+	if err := checkFrozen(e.request); err != nil {
+		return err
+	}
 	ns, reply := e.ns, e.reply
 	switch op := e.request.Op.(type) {
 	case *pb.Request_Lookup:

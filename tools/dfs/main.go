@@ -77,6 +77,7 @@ func newRootCommand() *cobra.Command {
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
 		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
 		newStatusCommand(), newNodeCommand(), newQuotaCommand(), newBenchCommand())
+	root.AddCommand(newSnapshotCommand())
 	addManual(root)
 	return root
 }
