@@ -25,7 +25,11 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-const defaultScrubPeriod = 7 * 24 * time.Hour
+// The defaults of Config.
+const (
+	DefaultScrubPeriod    = 7 * 24 * time.Hour
+	DefaultBackgroundRate = transfer.DefaultBackgroundRate
+)
 
 // Config describes a chunkd.
 type Config struct {
@@ -40,8 +44,10 @@ type Config struct {
 	Masters   []string
 	Key       *trust.Key
 	Log       logrus.FieldLogger
-	// ScrubPeriod is how often every replica is verified at least: a week.
+	// ScrubPeriod is how often every replica is verified at least.
 	ScrubPeriod time.Duration
+	// BackgroundRate is the bytes per second that repair, compaction and scrubbing share.
+	BackgroundRate int64
 }
 
 // Server is a running chunkd.
@@ -87,7 +93,7 @@ func (c *Config) complete() error {
 	if !utf8.ValidString(c.Rack + c.Advertise) {
 		return fmt.Errorf("--rack %q and --advertise %q must be UTF-8", c.Rack, c.Advertise)
 	}
-	c.ScrubPeriod = cmp.Or(c.ScrubPeriod, defaultScrubPeriod)
+	c.ScrubPeriod = cmp.Or(c.ScrubPeriod, DefaultScrubPeriod)
 	if c.Log == nil {
 		c.Log = logrus.StandardLogger()
 	}
@@ -153,7 +159,7 @@ func (s *Server) registration() *pb.Registration {
 
 func (s *Server) serve(ctx context.Context, pool *masters.Pool, replicas *store.Store) error {
 	registration := s.registration()
-	port := transfer.New(transfer.Config{Store: replicas, Key: s.config.Key, Node: registration.Node, Log: s.config.Log})
+	port := transfer.New(transfer.Config{Store: replicas, Key: s.config.Key, Node: registration.Node, Log: s.config.Log, BackgroundRate: s.config.BackgroundRate})
 	speaker := agent.New(agent.Config{
 		Masters: pool, Registration: registration, Store: replicas, Transfers: port,
 		SaveEpoch: s.disks.saveEpoch, Log: s.config.Log,

@@ -37,6 +37,8 @@ type Config struct {
 	Key       *trust.Key
 	Log       logrus.FieldLogger
 	LeaseTerm time.Duration
+	// RepairAfter is how long a chunkd may be silent before its blocks are copied elsewhere.
+	RepairAfter time.Duration
 	// HTTP is the address of this master's console, if it has one.
 	HTTP string
 }
@@ -91,7 +93,7 @@ func (s *Server) lead() error {
 			return cmp.Or(s.replica.Err(), err)
 		}
 		service, err := session.New(reign, session.Config{
-			Key: s.config.Key, Log: s.config.Log, Term: s.config.LeaseTerm, Masters: s.replica.Members,
+			Key: s.config.Key, Log: s.config.Log, Term: s.config.LeaseTerm, Masters: s.replica.Members, RepairAfter: s.config.RepairAfter,
 		})
 		if err == nil {
 			s.recorder.begin()

@@ -22,10 +22,12 @@ import (
 	"github.com/dfs/dfs/proto/packet/link"
 )
 
+// DefaultBackgroundRate is in bytes per second.
+const DefaultBackgroundRate = 100 << 20
+
 const (
-	defaultBackgroundRate = 100 << 20
-	defaultMaxPipelines   = 512
-	defaultStall          = time.Minute
+	defaultMaxPipelines = 512
+	defaultStall        = time.Minute
 
 	maxReads       = 128
 	maxCopies      = 8
@@ -87,7 +89,7 @@ func New(cfg Config) *Server {
 	s := &Server{
 		cfg:       cfg,
 		peers:     link.NewPool(cfg.Key),
-		throttle:  rate.NewLimiter(rate.Limit(cmp.Or(cfg.BackgroundRate, defaultBackgroundRate)), packet.MaxData),
+		throttle:  rate.NewLimiter(rate.Limit(cmp.Or(cfg.BackgroundRate, DefaultBackgroundRate)), packet.MaxData),
 		pipelines: make(chan struct{}, cmp.Or(cfg.MaxPipelines, defaultMaxPipelines)),
 		reads:     make(chan struct{}, maxReads),
 		copies:    make(chan struct{}, maxCopies),

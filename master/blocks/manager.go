@@ -32,6 +32,12 @@ import (
 // batch bounds the blocks that one background transaction touches.
 const batch = 256
 
+// The defaults of Config.
+const (
+	DefaultSilentAfter = 3 * time.Second
+	DefaultDeadAfter   = 30 * time.Second
+)
+
 // Host is the master that a Manager runs in.
 type Host interface {
 	// Update runs change once under the master's mutex, and commits unless it
@@ -54,8 +60,7 @@ type Config struct {
 	Members func() []string
 	// Tick is the time between heartbeats: 500 ms.
 	Tick time.Duration
-	// A chunkd is avoided after SilentAfter (3 s), and repaired around after
-	// DeadAfter (30 s).
+	// A chunkd is avoided after SilentAfter, and repaired around after DeadAfter.
 	SilentAfter, DeadAfter time.Duration
 	// DeleteDelay lets reads of an unused block finish: 3 s.
 	DeleteDelay time.Duration
@@ -113,8 +118,8 @@ func New(host Host, config Config) (*Manager, error) {
 
 func (c *Config) setDefaults() {
 	c.Tick = cmp.Or(c.Tick, 500*time.Millisecond)
-	c.SilentAfter = cmp.Or(c.SilentAfter, 3*time.Second)
-	c.DeadAfter = cmp.Or(c.DeadAfter, 30*time.Second)
+	c.SilentAfter = cmp.Or(c.SilentAfter, DefaultSilentAfter)
+	c.DeadAfter = cmp.Or(c.DeadAfter, DefaultDeadAfter)
 	c.DeleteDelay = cmp.Or(c.DeleteDelay, 3*time.Second)
 	if c.Log == nil {
 		c.Log = logrus.StandardLogger()

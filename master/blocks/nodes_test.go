@@ -70,7 +70,7 @@ func TestAFullReportCorrectsTheMapAndKeepsUnknownBlocks(t *testing.T) {
 			for id := uint64(10); id < 10+4*batch; id += 2 { // Clients get even ids.
 				delete(n.replicas, id)
 			}
-			n.replicas[count].length = 512
+			n.replicas[2*count].length = 512
 			n.replicas[stranger] = &replica{length: size, synced: size, closed: true}
 		})
 		n.connect()

@@ -30,6 +30,8 @@ type Config struct {
 	Log logrus.FieldLogger
 	// Term is how long a heartbeat keeps a session's leases.
 	Term time.Duration
+	// RepairAfter is the block map's DeadAfter.
+	RepairAfter time.Duration
 	// Masters lists the addresses of the group, for clients to fail over to.
 	Masters func() []string
 }
@@ -82,7 +84,7 @@ func New(reign *replica.Reign, config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.blocks, err = blocks.New(s, blocks.Config{Key: config.Key, Log: config.Log, Members: config.Masters})
+	s.blocks, err = blocks.New(s, blocks.Config{Key: config.Key, Log: config.Log, Members: config.Masters, DeadAfter: config.RepairAfter})
 	return s, err
 }
 

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"errors"
 	"net"
+	"time"
 
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
 	"github.com/dfs/dfs/chunkd"
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/tools/term"
 )
 
 type chunkdCommand struct {
@@ -30,6 +33,9 @@ func newChunkdCommand() *cobra.Command {
 	flags.StringVar(&c.listen, "listen", "", "`HOST:PORT` to serve on")
 	flags.StringVar(&c.config.Advertise, "advertise", "", "`HOST:PORT` at which others reach this chunkd (default --listen)")
 	flags.StringVar(&c.config.Rack, "rack", "", "`NAME` of the rack; copies are spread over racks")
+	c.config.ScrubPeriod, c.config.BackgroundRate = chunkd.DefaultScrubPeriod, chunkd.DefaultBackgroundRate
+	flags.Var((*term.DurationFlag)(&c.config.ScrubPeriod), "scrub-period", "how often every replica is read from disk and checked")
+	flags.Var((*term.SizeFlag)(&c.config.BackgroundRate), "background-rate", "the most that repair, compaction and scrubbing move in a second")
 	c.addMasterFlag(cmd)
 	c.addKeyFlag(cmd)
 	c.addDaemonFlags(cmd)
@@ -39,6 +45,9 @@ func newChunkdCommand() *cobra.Command {
 }
 
 func (c *chunkdCommand) run(cmd *cobra.Command, _ []string) (err error) {
+	if c.config.ScrubPeriod < time.Second || c.config.BackgroundRate < 1<<20 {
+		return errors.New("--scrub-period must be at least 1s, and --background-rate at least 1MiB")
+	}
 	if c.config.Masters, err = c.masters(); err != nil {
 		return err
 	}

@@ -12,6 +12,8 @@ import (
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master"
+	"github.com/dfs/dfs/master/blocks"
+	"github.com/dfs/dfs/tools/term"
 )
 
 type masterCommand struct {
@@ -37,6 +39,8 @@ func newMasterCommand() *cobra.Command {
 	flags.StringVar(&m.peers, "peers", "", "all masters of a new cluster, this one included, as `A,B,C`")
 	flags.StringVar(&m.config.Join, "join", "", "join the cluster of the master at `ADDR`")
 	flags.DurationVar(&m.config.LeaseTerm, "lease-term", master.DefaultLeaseTerm, "how long a dead client can hold up others; the same on all masters")
+	m.config.RepairAfter = blocks.DefaultDeadAfter
+	flags.Var((*term.DurationFlag)(&m.config.RepairAfter), "repair-after", "how long a chunkd may be silent before its blocks are copied elsewhere")
 	m.addKeyFlag(cmd)
 	m.addDaemonFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
@@ -49,6 +53,9 @@ func newMasterCommand() *cobra.Command {
 func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if m.config.LeaseTerm < time.Second {
 		return errors.New("--lease-term must be at least 1s")
+	}
+	if m.config.RepairAfter < blocks.DefaultSilentAfter {
+		return fmt.Errorf("--repair-after must be at least %v", blocks.DefaultSilentAfter)
 	}
 	if m.peers != "" {
 		if m.config.Peers, err = masters.Parse(m.peers); err != nil {
