@@ -38,6 +38,8 @@ type Config struct {
 	Umask *fs.FileMode
 	// Memory bounds all buffers together; by default 256 MiB.
 	Memory int64
+	// NoShortCircuit reads even the replicas on this host through their chunkds.
+	NoShortCircuit bool
 	// Log hears of outages; by default logrus's standard logger.
 	Log logrus.FieldLogger
 }
@@ -77,7 +79,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 		umask:  uint32(cmp.Or(config.Umask, new(fs.FileMode(0o022))).Perm()),
 	}
 	c.fs, err = vfs.Connect(ctx, vfs.Config{
-		Masters: addrs, Key: key, Root: config.Root, Memory: config.Memory,
+		Masters: addrs, Key: key, Root: config.Root, Memory: config.Memory, NoShortCircuit: config.NoShortCircuit,
 		Log: cmp.Or[logrus.FieldLogger](config.Log, logrus.StandardLogger()),
 	})
 	if err != nil {

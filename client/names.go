@@ -115,7 +115,7 @@ func (c *Client) rename(ctx context.Context, oldname, newname string, flags uint
 		_, err = c.find(ctx, oldname+"/", toName)
 	}
 	if err == nil {
-		err = c.fs.Rename(ctx, c.caller, &pb.Rename{
+		_, err = c.fs.Rename(ctx, c.caller, &pb.Rename{
 			FromDir: from.dir, FromName: []byte(from.name), ToDir: to.dir, ToName: []byte(to.name), Flags: flags,
 		})
 	}

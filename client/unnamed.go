@@ -59,7 +59,7 @@ func (f *File) publish(name string) error {
 	if err := link(interim); err != nil {
 		return err
 	}
-	err = c.fs.Rename(ctx, c.caller, &pb.Rename{FromDir: p.dir, FromName: interim, ToDir: p.dir, ToName: []byte(p.name)})
+	_, err = c.fs.Rename(ctx, c.caller, &pb.Rename{FromDir: p.dir, FromName: interim, ToDir: p.dir, ToName: []byte(p.name)})
 	// The name stays after a failure, and if both names were this file's already.
 	if left, _ := c.fs.Lookup(ctx, c.caller, p.dir, string(interim)); left.Ino != 0 {
 		return errors.Join(err, c.remove(ctx, p.dir, string(interim)))

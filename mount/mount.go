@@ -77,7 +77,7 @@ func connect(ctx context.Context, config Config, dir string) (*vfs.FS, error) {
 	host, _ := os.Hostname() // The name is only for people to read.
 	fs, err := vfs.Connect(ctx, vfs.Config{
 		Masters: config.Source.Masters, Key: config.Key, Root: config.Source.Path,
-		Name: host + ":" + dir, Memory: config.Options.Memory, Log: config.Log,
+		Name: host + ":" + dir, Memory: config.Options.Memory, NoShortCircuit: config.Options.NoShortCircuit, Log: config.Log,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("mount %q: %w", config.Source.Text, err)

@@ -190,6 +190,8 @@ func (s *Server) converse(c *link.Conn) error {
 			err = reads.serve(f)
 		case packet.KindOpen:
 			err = s.receive(c, f)
+		case packet.KindFind:
+			err = s.find(c, f)
 		case packet.KindSync:
 			err = s.sync(c, f)
 		default:

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/dfs/dfs/client/blockio/local"
 	"github.com/dfs/dfs/internal/meter"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/packet"
@@ -67,6 +68,8 @@ type Config struct {
 	// BlockAge is how long a block stays open at most, since only a closed one
 	// is repaired or compacted. One that lacks replicas gets half of it.
 	BlockAge time.Duration
+	// NoShortCircuit makes all reads go through chunkds, even of replicas on this host.
+	NoShortCircuit bool
 }
 
 // Stats counts events since New.
@@ -78,6 +81,8 @@ type Stats struct {
 	ReadRequests, BytesRead uint64
 	// LocalReads counts the read requests that a chunkd on this host answered.
 	LocalReads uint64
+	// ShortCircuitBytes is the part of BytesRead that came from this host's page cache.
+	ShortCircuitBytes uint64
 	// Failovers counts the read requests that left something to another replica.
 	Failovers, Hedges, ChecksumErrors uint64
 }
@@ -86,6 +91,7 @@ type counters struct {
 	packetsSent, bytesWritten, blocks, recoveries              atomic.Uint64
 	readRequests, bytesRead, failovers, hedges, checksumErrors atomic.Uint64
 	readTime                                                   meter.Histogram
+	shortCircuitBytes                                          atomic.Uint64
 }
 
 // IO is a client's access to the chunkds. It is safe for concurrent use.
@@ -94,10 +100,11 @@ type IO struct {
 	pool      *link.Pool
 	locations *locations
 	// Reads try the avoided nodes last; writes keep the excluded ones out.
-	avoided, excluded *suspects
-	hedges, reports   chan struct{} // slots
-	waiting           atomic.Bool   // a wait for chunkds has been logged
-	count             counters
+	avoided, excluded      *suspects
+	local                  local.Replicas
+	hedges, reports, finds chan struct{} // slots
+	waiting                atomic.Bool   // a wait for chunkds has been logged
+	count                  counters
 
 	life context.Context
 	end  context.CancelFunc
@@ -118,7 +125,7 @@ func New(cfg Config) *IO {
 	io := &IO{
 		cfg: cfg, pool: link.NewPool(cfg.Key), locations: newLocations(),
 		avoided: newSuspects(cfg.Shun), excluded: newSuspects(cfg.Shun),
-		hedges: make(chan struct{}, maxHedges), reports: make(chan struct{}, maxReports),
+		hedges: make(chan struct{}, maxHedges), reports: make(chan struct{}, maxReports), finds: make(chan struct{}, maxFinds),
 	}
 	io.pool.Silence = cfg.Silence
 	io.life, io.end = context.WithCancel(context.Background())
@@ -133,6 +140,7 @@ func (io *IO) Close() {
 	io.mu.Unlock()
 	io.pool.Close()
 	io.jobs.Wait()
+	io.local.CloseAll()
 }
 
 // Stats returns the counters.
@@ -142,7 +150,8 @@ func (io *IO) Stats() Stats {
 		PacketsSent: c.packetsSent.Load(), BytesWritten: c.bytesWritten.Load(),
 		Blocks: c.blocks.Load(), Recoveries: c.recoveries.Load(),
 		ReadRequests: c.readRequests.Load(), BytesRead: c.bytesRead.Load(), LocalReads: io.pool.LocalReads(),
-		Failovers: c.failovers.Load(), Hedges: c.hedges.Load(), ChecksumErrors: c.checksumErrors.Load(),
+		ShortCircuitBytes: c.shortCircuitBytes.Load(),
+		Failovers:         c.failovers.Load(), Hedges: c.hedges.Load(), ChecksumErrors: c.checksumErrors.Load(),
 	}
 }
 

@@ -87,6 +87,7 @@ type cluster struct {
 }
 
 func newCluster(t testing.TB, nodes int, proxied bool, cfg Config) *cluster {
+	cfg.NoShortCircuit = true // or a failed node's replicas would still be read
 	c := &cluster{
 		t: t, blocks: map[uint64]*pb.Block{}, seals: map[uint64]*pb.SealBlock{},
 		released: map[uint64]bool{}, corrupt: map[[2]uint64]bool{},

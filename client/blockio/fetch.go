@@ -69,6 +69,9 @@ func (r reading) fetch(ctx context.Context, req request) []want {
 	case err == nil:
 		io.avoided.remove(req.at.GetNode())
 		io.count.bytesRead.Add(uint64(req.size))
+		if len(misses) == 0 {
+			io.openLocal(req)
+		}
 		return io.missed(req, misses)
 	case errors.Is(err, errOvertaken):
 		io.avoided.add(req.at.GetNode())

@@ -76,10 +76,12 @@ func (w *Writer) connect(block *pb.Block) (*stream, error) {
 		io.count.blocks.Add(1)
 		io.waiting.Store(false)
 		io.locations.learn(block)
-		return &stream{
+		s := &stream{
 			w: w, block: open.Block, pipe: pipe, cancel: cancel, short: len(open.Nodes) < w.replication,
 			disarm: context.AfterFunc(ctx, pipe.Close),
-		}, nil
+		}
+		s.acks = pipe.Acks(s.acknowledge)
+		return s, nil
 	}
 	cancel()
 	if io.life.Err() != nil {

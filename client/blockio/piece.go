@@ -1,5 +1,7 @@
 package blockio
 
+import "context"
+
 // Placed says where a piece is stored.
 type Placed struct {
 	Block, Offset uint64
@@ -22,6 +24,17 @@ type Piece struct {
 
 // Done is closed once every replica has the piece, or it has failed.
 func (p *Piece) Done() <-chan struct{} { return p.done }
+
+// Attend makes Done come sooner for a caller with nothing else to do. It waits only briefly.
+func (p *Piece) Attend(ctx context.Context) {
+	p.writer.mu.Lock()
+	s := p.writer.current
+	onItsWay := s != nil && !s.sending && len(s.unacked) == 1 && s.unacked[0] == p
+	p.writer.mu.Unlock()
+	if onItsWay {
+		s.acks.Attend(ctx, p.done)
+	}
+}
 
 // Result waits for Done. The error is ENOSPC, ErrClosed or a lasting
 // misconfiguration: outages are waited out.

@@ -63,6 +63,9 @@ func (io *IO) Read(ctx context.Context, ranges []Range) error {
 	if err != nil {
 		return err
 	}
+	if wants = io.readLocal(wants); len(wants) == 0 {
+		return nil
+	}
 	if err := io.locate(ctx, wants); err != nil {
 		return err
 	}

@@ -73,6 +73,21 @@ func TestFrozenReplicasAreHedgedAndRemembered(t *testing.T) {
 	f.check(t, c.newIO())
 }
 
+func TestShortCircuitSkipsTheChunkdButNotTheChecksums(t *testing.T) {
+	c := newCluster(t, 3, false, Config{})
+	f := c.write(1, mib, mib)
+	c.cfg.NoShortCircuit = false
+	io := c.newIO()
+	eventually(t, "a read skips the chunkd", func() bool {
+		before := io.Stats()
+		f.check(t, io)
+		return io.Stats().ReadRequests == before.ReadRequests && io.Stats().ShortCircuitBytes > before.ShortCircuitBytes
+	})
+	c.rot(c.nodes[0], 1, 4096)
+	f.check(t, io)
+	require.Positive(t, io.Stats().ChecksumErrors)
+}
+
 func TestSlowOnlyReplicaIsOutwaited(t *testing.T) {
 	c := newCluster(t, 3, false, Config{})
 	f := new(file).append(c.io.NewWriter(1, mib), 1, 100, false)

@@ -27,6 +27,7 @@ type stream struct {
 	block   uint64
 	short   bool // it has fewer replicas than were asked for
 	pipe    *link.Pipeline
+	acks    link.Acks
 	cancel  context.CancelFunc // breaks the pipeline
 	disarm  func() bool        // keeps cancel from closing the connection
 	senders sync.WaitGroup
@@ -164,7 +165,7 @@ func (s *stream) tick() {
 
 // run collects the acks, and then seals the block at the acknowledged length.
 func (s *stream) run() {
-	bad := s.collectAcks()
+	bad := s.acks.Collect()
 	s.disconnect(bad == nil)
 	seal := s.conclude(bad)
 	s.w.io.seal(seal)
@@ -172,21 +173,6 @@ func (s *stream) run() {
 	defer s.w.mu.Unlock()
 	s.releaseDue = !seal.GetRelease()
 	s.releaseLocked()
-}
-
-func (s *stream) collectAcks() *link.BadLink {
-	for {
-		ack, bad := s.pipe.NextAck()
-		if bad != nil {
-			return bad
-		}
-		if !s.acknowledge(ack) {
-			return s.pipe.Reject()
-		}
-		if ack.Last {
-			return nil
-		}
-	}
 }
 
 // acknowledge completes pieces, and reports whether the ack makes sense.

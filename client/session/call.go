@@ -114,14 +114,14 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 	}
 	s.pending[s.seq], c.sent = c, s.stream != nil
 	s.queue(&pb.ToMaster{Request: c.Request})
-	pump, crowded := s.pump, len(s.pending) > crowd
+	conn, pump, crowded := s.stream, s.pump, len(s.pending) > crowd
 	s.mu.Unlock()
 	s.calls.Add(1)
 	if crowded {
 		runtime.Gosched() // other callers are likely about to queue theirs, and can share the write
 	}
 	if pump != nil {
-		pump.FlushFor(ctx, c.done)
+		pump.Attend(ctx, conn.Flush, c.done)
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/proto/stream"
 )
@@ -39,7 +40,7 @@ var (
 // link is one connection of the session.
 type link struct {
 	stream *stream.Conn
-	pump   *stream.Pump
+	pump   *quick.Pump
 	ctx    context.Context
 	close  context.CancelCauseFunc
 	term   time.Duration
@@ -142,11 +143,11 @@ func (s *Session) maintain(l *link) {
 
 // serve returns why the link ended.
 func (s *Session) serve(l *link) error {
-	l.pump = stream.NewPump(l.stream, func() error { return s.receive(l) })
+	l.pump = quick.NewPump(l.stream.Conn, func() error { return s.receive(l) })
 	var helpers sync.WaitGroup
 	helpers.Go(func() { s.watch(l) })
 	helpers.Go(func() { s.beat(l) })
-	l.close(l.pump.Run())
+	l.close(l.pump.Run(func() error { return errSilent }))
 	s.validUntil.Store(0)
 	helpers.Wait()
 	s.mu.Lock()

@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/proto/stream"
@@ -63,7 +64,7 @@ type Session struct {
 	// mu also orders the messages on the stream, which is nil between links.
 	mu        sync.Mutex
 	stream    *stream.Conn
-	pump      *stream.Pump
+	pump      *quick.Pump
 	seq       uint64
 	pending   map[uint64]*Call
 	freeSlots []uint32

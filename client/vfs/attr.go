@@ -96,7 +96,11 @@ func (v *FS) SetAttr(ctx context.Context, caller *pb.Caller, req *pb.SetAttr) (a
 	// Only a kernel's verdict on permissions can be passed on without the master's.
 	if caller.GetChecked() && req.Size == nil && !layout && n.open.awaitsClose() && v.mayBuffer(n) {
 		err = posix.SetAttr(caller, v.soil(n).view, change, now())
-		return n.attr(), err
+		// Programs set the time last, so the bytes can travel while they finish.
+		if a = n.attr(); change != nil && change.Mtime != nil && n.dirty.filling() != nil {
+			v.send(n, v.seal(n, false))
+		}
+		return a, err
 	}
 	_, err = v.change(ctx, n, call{
 		request: &pb.Request{Caller: caller, Op: &pb.Request_SetAttr{SetAttr: req}},

@@ -70,7 +70,9 @@ func (v *FS) advance(ctx context.Context, n *inode, last uint64) error {
 		select {
 		case <-p.sent.Done():
 		default:
-			return v.awaitEither(ctx, p.sent.Done(), n.changed.wait()) // it may be discarded
+			sent, discarded := p.sent, n.changed.wait()
+			v.unlocked(func() { sent.Attend(ctx) })
+			return v.awaitEither(ctx, sent.Done(), discarded)
 		}
 	}
 	req, err := commitOf(n, batch)

@@ -40,6 +40,8 @@ type directory struct {
 	complete bool
 	// misses counts the lookups sent to the master, and reads the small files read.
 	misses, reads uint64
+	// coming is set once the directory is listed ahead, and closed when that is over.
+	coming chan struct{}
 }
 
 func (d *directory) find(name string) (ino uint64, known bool) {
@@ -192,6 +194,23 @@ func (v *FS) ReadDir(ctx context.Context, caller *pb.Caller, dir, after uint64) 
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	n, d := v.leased(dir), v.directoryOf(dir)
+	if n == nil || d == nil || after > 0 {
+		return v.readDir(ctx, caller, dir, after)
+	}
+	missed := !d.complete && d.listed == 0
+	if d.coming != nil {
+		if err := v.await(ctx, d.coming); err != nil {
+			return nil, false, err
+		}
+	}
+	if page, end, err = v.readDir(ctx, caller, dir, after); err == nil {
+		v.listAhead(caller, n, missed)
+	}
+	return page, end, err
+}
+
+func (v *FS) readDir(ctx context.Context, caller *pb.Caller, dir, after uint64) (page []Entry, end bool, err error) {
+	n, d := v.leased(dir), v.directoryOf(dir)
 	if n == nil || d == nil {
 		return v.list(ctx, caller, dir, after)
 	}
@@ -206,8 +225,12 @@ func (v *FS) ReadDir(ctx context.Context, caller *pb.Caller, dir, after uint64) 
 	return page, d.complete && len(page) < cachedPage, posix.Access(caller, n.stored, posix.Read)
 }
 
+func listCall(caller *pb.Caller, dir, after uint64) call {
+	return call{request: &pb.Request{Caller: caller, Op: &pb.Request_List{List: &pb.List{Dir: dir, After: after}}}}
+}
+
 func (v *FS) list(ctx context.Context, caller *pb.Caller, dir, after uint64) (page []Entry, end bool, err error) {
-	reply, err := v.do(ctx, call{request: &pb.Request{Caller: caller, Op: &pb.Request_List{List: &pb.List{Dir: dir, After: after}}}})
+	reply, err := v.do(ctx, listCall(caller, dir, after))
 	if err != nil {
 		return nil, false, err
 	}

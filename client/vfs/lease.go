@@ -56,6 +56,7 @@ func (v *FS) release(n *inode, keep pb.Level) {
 	v.spawn(func() {
 		if withFiles && n.dir != nil {
 			v.releaseFiles(n.dir)
+			v.releaseAhead(n)
 		}
 		for v.ctx.Err() == nil {
 			if n.dirty != nil {

@@ -36,8 +36,8 @@ func (v *FS) Remove(ctx context.Context, caller *pb.Caller, req *pb.Remove) erro
 	return err
 }
 
-// Rename is renameat2.
-func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) error {
+// Rename is renameat2. It returns the two names as they now are.
+func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) ([]*pb.Entry, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	rolledBack := v.changes.rolledBack.wait()
@@ -47,10 +47,10 @@ func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) erro
 		err = v.readyNamed(ctx, caller, req.ToDir, req.ToName)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var uncovered time.Duration
-	_, err = v.do(ctx, call{
+	reply, err := v.do(ctx, call{
 		request: &pb.Request{Caller: caller, Op: &pb.Request_Rename{Rename: req}},
 		void:    rolledBack, // the file may have lost its commit
 		use:     func(r *pb.Reply) { uncovered = v.movePromises(r.Entries) },
@@ -59,7 +59,7 @@ func (v *FS) Rename(ctx context.Context, caller *pb.Caller, req *pb.Rename) erro
 		ctx.Done() // about to block
 		v.unlocked(func() { time.Sleep(uncovered) })
 	}
-	return err
+	return reply.GetEntries(), err
 }
 
 // readyNamed commits a file that is to be renamed, and fails if it lost a commit. It

@@ -49,7 +49,9 @@ type Config struct {
 	Name string
 	// Memory bounds the buffers for writes and read-ahead together.
 	Memory int64
-	Log    logrus.FieldLogger
+	// NoShortCircuit reads even the replicas on this host through their chunkds.
+	NoShortCircuit bool
+	Log            logrus.FieldLogger
 }
 
 // FS is a session with a cluster. It is safe for concurrent use.
@@ -82,6 +84,8 @@ type FS struct {
 	segments list.List
 	usage    usage
 	changes  recentChanges
+	// listings and recalls follow this client's walks, and those of others.
+	listings, recalls streak
 	// revision numbers the changes to cached inodes, and the pieces.
 	revision uint64
 	closed   bool
@@ -106,7 +110,7 @@ func Connect(ctx context.Context, config Config) (*FS, error) {
 	v.session = session.New(session.Config{
 		Masters: config.Masters, Key: config.Key, Name: strings.ToValidUTF8(config.Name, "?"), Log: config.Log, Witness: holder{v},
 	}, holder{v})
-	v.blocks = blockio.New(blockio.Config{Master: blockMaster{v}, Key: config.Key, Log: config.Log})
+	v.blocks = blockio.New(blockio.Config{Master: blockMaster{v}, Key: config.Key, Log: config.Log, NoShortCircuit: config.NoShortCircuit})
 	if err := v.session.Open(ctx); err != nil {
 		v.blocks.Close()
 		return nil, err

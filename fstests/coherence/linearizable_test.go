@@ -162,5 +162,5 @@ func attributeOperation(c *client) operation {
 }
 
 func nameOperation(c *client) operation {
-	return history.Names(c.Rand, string(c.dir), c.unique, c.mount == 0)
+	return history.Names(c.Rand, string(c.dir), c.unique)
 }

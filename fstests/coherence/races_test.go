@@ -23,6 +23,7 @@ func TestRaces(t *testing.T) {
 	pair := probe.StartPair(t)
 	pair.Check("appends land whole", appendsLandWhole)
 	pair.Check("O_EXCL has one winner", exclusiveCreateHasOneWinner)
+	pair.Check("a rename has one winner", renameHasOneWinner)
 	pair.Check("O_CREAT never fails", plainCreateNeverFails)
 	pair.Check("write then rename", readersSeeWholeVersions)
 	pair.Check("readers keep up with a writer", readersKeepUp)
@@ -81,6 +82,22 @@ func exclusiveCreateHasOneWinner(t *testing.T, a, b probe.Dir) {
 				winners.Add(1)
 			}
 			return except(err, unix.EEXIST)
+		})
+		require.EqualValues(t, 1, winners.Load())
+	}
+}
+
+func renameHasOneWinner(t *testing.T, a, b probe.Dir) {
+	for round := range scaled(200, 2000) {
+		job, claimed := fmt.Sprint("job", round), fmt.Sprint("claimed", round)
+		require.NoError(t, os.WriteFile(a.Path(job), nil, 0o644))
+		var winners atomic.Int32
+		together(t, 2, a, b, func(_ int, dir probe.Dir) error {
+			err := unix.Rename(dir.Path(job), dir.Path(claimed))
+			if err == nil {
+				winners.Add(1)
+			}
+			return except(err, unix.ENOENT)
 		})
 		require.EqualValues(t, 1, winners.Load())
 	}
@@ -166,7 +183,7 @@ func contention(t *testing.T, a, b probe.Dir) {
 		func(path, _ string) error { return except(unix.Unlink(path), unix.ENOENT) },
 		func(path, _ string) error { return except(unix.Chmod(path, 0o664), unix.ENOENT) },
 		func(path, _ string) error { return except(unix.Truncate(path, 100), unix.ENOENT) },
-		func(path, other string) error { return except(unix.Rename(path, other), unix.ENOENT) },
+		func(path, other string) error { return except(unix.Rename(path, other), unix.ENOENT, unix.ESTALE) },
 		func(path, other string) error { return except(unix.Link(path, other), unix.ENOENT, unix.EEXIST) },
 		func(path, _ string) error { _, err := os.ReadDir(path[:len(path)-1]); return err },
 	}

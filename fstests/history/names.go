@@ -1,6 +1,7 @@
 package history
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -10,8 +11,8 @@ import (
 )
 
 // Names draws a call on three symbolic links in dir. Their targets are the state, zero
-// for none. No other operation may have the same value, and only one mount may rename.
-func Names(random *rand.Rand, dir string, value int, renames bool) Operation {
+// for none. No other operation may have the same value.
+func Names(random *rand.Rand, dir string, value int) Operation {
 	i := random.IntN(len(State{}))
 	j := (i + 1 + random.IntN(len(State{})-1)) % len(State{})
 	path, other := filepath.Join(dir, strconv.Itoa(i)), filepath.Join(dir, strconv.Itoa(j))
@@ -39,13 +40,12 @@ func Names(random *rand.Rand, dir string, value int, renames bool) Operation {
 			return nil, unix.Unlink(path)
 		}, Model: ifExists(func(s *State) any { s[i] = 0; return nil })}
 	case 3:
-		// The kernel looks up one name after the other, and reports success by itself
-		// if another mount's rename makes it find the same inode twice.
-		if !renames {
-			return Names(random, dir, value, renames)
-		}
 		return Operation{Name: fmt.Sprint("rename ", i, j), Alone: true, Call: func() (any, error) {
-			return nil, unix.Rename(path, other)
+			for { // A rename that is overtaken twice fails, and has no effect.
+				if err := unix.Rename(path, other); !errors.Is(err, unix.ESTALE) {
+					return nil, err
+				}
+			}
 		}, Model: ifExists(func(s *State) any { s[i], s[j] = 0, s[i]; return nil })}
 	}
 	return Operation{Name: fmt.Sprint("readlink ", i), Call: func() (any, error) {

@@ -17,11 +17,11 @@ type Lone interface {
 	Alone() (fd int, alone bool)
 }
 
-// patience bounds how long Await keeps a processor from Go's scheduler.
+// patience bounds how long await keeps a processor from Go's scheduler.
 const patience = 2 * time.Millisecond
 
-// Unwrap returns the Conn under layers that have a NetConn method, or nil.
-func Unwrap(conn net.Conn) *Conn {
+// unwrap returns the Conn under layers that have a NetConn method, or nil.
+func unwrap(conn net.Conn) *Conn {
 	for {
 		switch c := conn.(type) {
 		case *Conn:
@@ -34,25 +34,28 @@ func Unwrap(conn net.Conn) *Conn {
 	}
 }
 
-// StopWaiting makes Read return os.ErrDeadlineExceeded when there is nothing to
-// read. The reader then waits with Await or Park.
-func (c *Conn) StopWaiting() {
+// setWaiting says whether Read waits when there is nothing to read, or returns
+// os.ErrDeadlineExceeded. The reader then waits with await or park.
+func (c *Conn) setWaiting(waiting bool) {
 	c.in.Lock()
 	defer c.in.Unlock()
+	if c.in.wait = c.raw.Read; waiting {
+		return
+	}
 	attempt := func(fd uintptr) { c.in.step(fd) }
 	c.in.wait = func(func(uintptr) bool) error { return c.raw.Control(attempt) }
 }
 
-// Await sleeps in the kernel, so that an answer wakes this very thread. It reports
+// await sleeps in the kernel, so that an answer wakes this very thread. It reports
 // whether c became readable, soon and before the other descriptor did.
-func (c *Conn) Await(other int) (ready bool) {
+func (c *Conn) await(other int) (ready bool) {
 	_ = c.raw.Control(func(fd uintptr) { ready, _ = poll(fd, other, patience) }) // a closed socket is not ready
 	return ready
 }
 
-// Park waits in the network poller until c is readable, at a moment when wanted
+// park waits in the network poller until c is readable, at a moment when wanted
 // says so. Whoever makes wanted true again must then read c until it is empty.
-func (c *Conn) Park(wanted func() bool) error {
+func (c *Conn) park(wanted func() bool) error {
 	return c.raw.Read(func(fd uintptr) bool {
 		for wanted() {
 			if ready, errno := poll(fd, -1, 0); errno != unix.EINTR {

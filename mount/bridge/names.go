@@ -3,6 +3,7 @@ package bridge
 import (
 	"errors"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -15,8 +16,9 @@ import (
 func (b *Bridge) fillEntry(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) (n *node, cacheable bool) {
 	out.NodeId = b.nodeID(a.Ino)
 	fillAttr(&out.Attr, a)
-	out.SetEntryTimeout(b.fs.PromiseName(dir, name, a.Ino))
-	return b.remember(a, h.Pid)
+	timeout := b.fs.PromiseName(dir, name, a.Ino)
+	out.SetEntryTimeout(timeout)
+	return b.remember(a, placeOf(dir, name), timeout, h.Pid)
 }
 
 // fillFound is for lookups and listings, whose replies the kernel ignores if an
@@ -29,9 +31,11 @@ func (b *Bridge) fillFound(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, nam
 
 // Lookup implements fuse.RawFileSystem.
 func (b *Bridge) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	dir := b.ino(h.NodeId)
+	dir, began := b.ino(h.NodeId), time.Now()
 	a, err := b.fs.Lookup(b.conn.Context(h), callerOf(h), dir, name)
 	switch {
+	case b.movedUnderRename(&a, placeOf(dir, name), h.Pid, began):
+		return fuse.Status(syscall.ESTALE) // the kernel looks both names up again
 	case err == nil:
 		b.fillFound(h, out, dir, name, &a)
 	case errors.Is(err, syscall.ENOENT):
@@ -88,7 +92,9 @@ func (b *Bridge) Rmdir(_ <-chan struct{}, h *fuse.InHeader, name string) fuse.St
 
 // Rename implements fuse.RawFileSystem.
 func (b *Bridge) Rename(_ <-chan struct{}, in *fuse.RenameIn, from, to string) fuse.Status {
-	return b.status(b.fs.Rename(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), &pb.Rename{
+	placed, err := b.fs.Rename(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), &pb.Rename{
 		FromDir: b.ino(in.NodeId), FromName: []byte(from), ToDir: b.ino(in.Newdir), ToName: []byte(to), Flags: in.Flags,
-	}))
+	})
+	b.noteRenamed(placed, in.Pid)
+	return b.status(err)
 }

@@ -25,6 +25,7 @@ type Options struct {
 	Flags          uintptr // MS_ flags of mount(2).
 	AllowOther     bool
 	Remount        bool
+	NoShortCircuit bool
 	KeyFile        string
 	LogFile        string
 	Memory         int64 // Zero is the client's default.
@@ -93,6 +94,8 @@ func (o *Options) set(option string) (err error) {
 	switch {
 	case option == "allow_other", option == "noallow_other":
 		o.AllowOther = option == "allow_other"
+	case option == "shortcircuit", option == "noshortcircuit":
+		o.NoShortCircuit = option == "noshortcircuit"
 	case option == "remount":
 		o.Remount = true
 	case name == "key":

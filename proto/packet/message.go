@@ -8,6 +8,7 @@ type Kind uint8
 //	Open, then Data and Heartbeat, up to a last Data  ->  Acks, up to a last one
 //	Read                                              ->  Reply and records
 //	Sync                                              ->  Ack
+//	Find                                              ->  Path
 //
 // A chunkd also sends Heartbeats while it serves an Open or a Sync.
 const (
@@ -18,6 +19,8 @@ const (
 	KindRead
 	KindReply
 	KindSync
+	KindFind
+	KindPath
 )
 
 const (

@@ -27,6 +27,7 @@ Options, besides the generic ones of mount(8) such as ro, nosuid and noatime:
   memory=SIZE           the budget for buffers and read-ahead (256MiB)
   connect_timeout=TIME  how long to wait for a master when mounting (30s)
   log=FILE              log here, not to syslog (or stderr, in the foreground)
+  noshortcircuit        read even the replicas on this host through their chunkds
   allow_other           let other users in, under normal permissions; root's default
   noallow_other         keep them out
 

@@ -27,7 +27,7 @@ func (j *linearizable) prepare(dir string, _ int) error {
 }
 
 func drawLink(w *worker) history.Operation {
-	return history.Names(w.Rand, w.dir, w.unique, w.client == 0)
+	return history.Names(w.Rand, w.dir, w.unique)
 }
 
 // drawRegister takes each page of a file for a number.

@@ -61,6 +61,7 @@ type Conn struct {
 	heard    bool // since the last tick
 	answered bool // since Watch
 	gaveUp   bool
+	pumped   bool // a quick.Pump does the waiting
 
 	out     []byte
 	renewed time.Time // the write deadline
@@ -101,20 +102,28 @@ func (c *Conn) Read(b []byte) (int, error) {
 			c.heard, c.answered = true, true
 			return n, nil
 		}
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
+		if c.pumped || !errors.Is(err, os.ErrDeadlineExceeded) {
 			return 0, err
 		}
-		c.wait.Total += c.tick
-		c.wait.Silent += c.tick
-		if c.heard {
-			c.wait.Silent, c.heard = 0, false
-		}
-		if err := c.patience.Check(c.wait); err != nil {
-			c.gaveUp = true
+		if err := c.elapse(); err != nil {
 			return 0, err
 		}
-		c.nextTick()
 	}
+}
+
+// elapse counts a tick, and starts the next unless the patience is over.
+func (c *Conn) elapse() error {
+	c.wait.Total += c.tick
+	c.wait.Silent += c.tick
+	if c.heard {
+		c.wait.Silent, c.heard = 0, false
+	}
+	if err := c.patience.Check(c.wait); err != nil {
+		c.gaveUp = true
+		return err
+	}
+	c.nextTick()
+	return nil
 }
 
 // Next returns the next frame that is not a heartbeat.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/packet"
 )
@@ -26,8 +27,8 @@ func (b *BadLink) Error() string {
 }
 
 // Pipeline is the sending end of a chain of chunkds that store one block. One
-// goroutine may write while another calls NextAck. A failed write needs no
-// handling: NextAck says which node is to blame.
+// goroutine may write while another collects the acks. A failed write needs no
+// handling: they say which node is to blame.
 type Pipeline struct {
 	*Conn
 	pool *Pool
@@ -57,8 +58,44 @@ func (p *Pipeline) NextAck() (*packet.Ack, *BadLink) {
 	return &p.ack, p.judge(p.nextAck())
 }
 
-// Reject ends a pipeline whose last ack made no sense.
-func (p *Pipeline) Reject() *BadLink { return p.judge(packet.ErrMalformed) }
+// Acks is the answers of a pipeline.
+type Acks struct {
+	pipe *Pipeline
+	pump *quick.Pump
+}
+
+// Acks takes the place of NextAck. It passes each ack to use, which reports
+// whether it makes sense, and must not keep it.
+func (p *Pipeline) Acks(use func(*packet.Ack) bool) Acks {
+	p.pumped = true
+	return Acks{p, quick.NewPump(p.socket, func() error {
+		switch err := p.nextAck(); {
+		case err != nil:
+			return err
+		case p.firstBadLink(nil) != nil:
+			return errOver
+		case !use(&p.ack):
+			return packet.ErrMalformed
+		case p.ack.Last:
+			return errOver
+		}
+		return nil
+	})}
+}
+
+var errOver = errors.New("the pipeline has sent its last ack")
+
+// Collect returns after the last ack. A failure closes the connection.
+func (a Acks) Collect() *BadLink {
+	err := a.pump.Run(a.pipe.elapse)
+	if a.pipe.pumped = false; errors.Is(err, errOver) {
+		err = nil
+	}
+	return a.pipe.judge(err)
+}
+
+// Attend may collect acks on the caller's goroutine, briefly or until done is closed.
+func (a Acks) Attend(ctx context.Context, done <-chan struct{}) { a.pump.Attend(ctx, func() {}, done) }
 
 func (p *Pipeline) judge(err error) *BadLink {
 	bad := p.firstBadLink(err)
