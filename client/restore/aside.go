@@ -36,9 +36,10 @@ func (j *job) displace(p *place) (err error) {
 }
 
 func (j *job) move(p *place, dir uint64, name string) error {
-	return j.fs.Rename(j.ctx, j.caller, &pb.Rename{
+	_, err := j.fs.Rename(j.ctx, j.caller, &pb.Rename{
 		FromDir: p.parent.live.Ino, FromName: []byte(p.name), ToDir: dir, ToName: []byte(name), Flags: unix.RENAME_NOREPLACE,
 	})
+	return err
 }
 
 // nameAside tries names in dir until one is free.
