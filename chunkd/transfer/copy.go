@@ -43,7 +43,7 @@ func (s *Server) Compose(ctx context.Context, id, stamp uint64, parts []Part) er
 // whole. The error for a corrupt one wraps store.ErrCorrupt.
 func (s *Server) Verify(ctx context.Context, id uint64) error {
 	return s.background(ctx, func(ctx context.Context) error {
-		return s.cfg.Store.Verify(id, func(n int) error { return s.throttle.WaitN(ctx, n) })
+		return s.cfg.Store.Verify(id, s.throttle.pacer(ctx))
 	})
 }
 
@@ -68,7 +68,7 @@ func (s *Server) background(ctx context.Context, job func(context.Context) error
 func (s *Server) copyParts(ctx context.Context, in store.Import, parts []Part) error {
 	return s.background(ctx, func(ctx context.Context) error {
 		in.Fill = func(write func([]byte) error) error {
-			c := copier{server: s, id: in.ID, write: write, failures: map[uint64]int{}}
+			c := copier{server: s, id: in.ID, write: write, pace: s.throttle.pacer(ctx), failures: map[uint64]int{}}
 			return c.copy(ctx, parts)
 		}
 		return s.cfg.Store.Import(in)
@@ -80,6 +80,7 @@ type copier struct {
 	server   *Server
 	id       uint64
 	write    func(records []byte) error
+	pace     func(n int) error
 	failures map[uint64]int // by node
 	window   []byte
 	written  uint64
@@ -120,7 +121,7 @@ func (c *copier) flush() error {
 
 // gather asks one source after another for what is still missing of a range.
 func (c *copier) gather(ctx context.Context, block *pb.Block, whole link.Range) error {
-	if err := c.server.throttle.WaitN(ctx, len(whole.Buf)); err != nil {
+	if err := c.pace(len(whole.Buf)); err != nil {
 		return err
 	}
 	sources := slices.Clone(block.GetReplicas())

@@ -14,7 +14,6 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/sirupsen/logrus"
-	"golang.org/x/time/rate"
 
 	"github.com/dfs/dfs/chunkd/store"
 	"github.com/dfs/dfs/internal/trust"
@@ -62,7 +61,7 @@ type Config struct {
 type Server struct {
 	cfg      Config
 	peers    *link.Pool
-	throttle *rate.Limiter
+	throttle throttle
 	life     context.Context
 	end      context.CancelFunc
 	handlers sync.WaitGroup
@@ -89,7 +88,7 @@ func New(cfg Config) *Server {
 	s := &Server{
 		cfg:       cfg,
 		peers:     link.NewPool(cfg.Key),
-		throttle:  rate.NewLimiter(rate.Limit(cmp.Or(cfg.BackgroundRate, DefaultBackgroundRate)), packet.MaxData),
+		throttle:  newThrottle(cmp.Or(cfg.BackgroundRate, DefaultBackgroundRate)),
 		pipelines: make(chan struct{}, cmp.Or(cfg.MaxPipelines, defaultMaxPipelines)),
 		reads:     make(chan struct{}, maxReads),
 		copies:    make(chan struct{}, maxCopies),

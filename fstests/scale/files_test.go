@@ -170,7 +170,7 @@ func measureWalk(b *testing.B, c *cluster.Cluster, dirs int) {
 	require.EqualValues(b, dirs*perDirectory*fileSize, bytes)
 	b.ReportMetric(float64(dirs*perDirectory)/spent.Seconds(), "walk-files/s")
 	b.ReportMetric(peakRSS(b, m.Process), "walk-mount-peak-RSS-MiB")
-	b.ReportMetric(liveHeap(b, c.Masters[0]), "walk-master-heap-MiB")
+	b.ReportMetric(liveHeap(c.Masters[0]), "walk-master-heap-MiB")
 }
 
 // BenchmarkDirectory lists a large directory through a mount. In linear time, its

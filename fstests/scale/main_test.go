@@ -6,9 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"io"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -79,18 +77,11 @@ func peakRSS(b *testing.B, p *cluster.Process) float64 {
 	return number(b, status, "VmHWM:") / 1024
 }
 
-// liveHeap is what a collection leaves, in MiB.
-func liveHeap(b *testing.B, p *cluster.Process) float64 {
-	response, err := http.Get("http://" + p.HTTP + "/debug/pprof/heap?gc=1&debug=1")
-	require.NoError(b, err)
-	defer response.Body.Close()
-	profile, err := io.ReadAll(response.Body)
-	require.NoError(b, err)
-	return number(b, profile, "# HeapAlloc =") / mib
-}
+// liveHeap is in MiB.
+func liveHeap(p *cluster.Process) float64 { return float64(p.LiveHeap()) / mib }
 
 func reportMemory(b *testing.B, master *cluster.Process) {
-	b.ReportMetric(liveHeap(b, master), "master-heap-MiB")
+	b.ReportMetric(liveHeap(master), "master-heap-MiB")
 	b.ReportMetric(peakRSS(b, master), "master-peak-RSS-MiB")
 }
 
