@@ -8,14 +8,12 @@ import (
 	"slices"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/client"
 	"github.com/dfs/dfs/fstests/cluster"
-	"github.com/dfs/dfs/fstests/probe"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -115,12 +113,8 @@ func TestKillsDuringARewriteLeakNothing(t *testing.T) {
 }
 
 func TestFullDisksAreCompacted(t *testing.T) {
-	probe.NeedRoot(t)
-	t.Parallel()
-	s := &site{cluster.New(t, cluster.Config{LeaseTerm: 2 * time.Second}), t, map[string][]byte{}}
-	for _, chunkd := range s.Chunkds {
-		require.NoError(t, unix.Mount("tmpfs", s.Mkdir(chunkd.Name), "tmpfs", 0, "size=24m"))
-	}
+	s := prepare(t, cluster.Config{})
+	s.limitDisks(24*mib, s.Chunkds...)
 	s.StartServers()
 	var names []string
 	s.session(func(ctx context.Context, c *client.Client) {
@@ -134,6 +128,9 @@ func TestFullDisksAreCompacted(t *testing.T) {
 		}
 	})
 	require.Less(t, len(names), 1000)
+	s.Chunkds[0].Restart()
+	s.StartServers()
+	s.requireFiles()
 	s.remove(names[10:]...)
 	s.awaitLean(s.liveBytes())
 	s.AwaitStatus("there is room", func(status *pb.ClusterStatus) bool { return status.FreeBytes > 48*mib })

@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"testing"
-	"time"
 
 	"github.com/sirupsen/logrus/hooks/test"
 	"github.com/stretchr/testify/require"
@@ -21,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait for timers, so more of them than there are cores run at once.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "16"); err != nil {
 		panic(err)
 	}
 	cluster.Main(m)
@@ -37,13 +36,6 @@ type site struct {
 	*cluster.Cluster
 	t     *testing.T
 	files map[string][]byte
-}
-
-// start shortens the lease term, and with it the time that compaction leaves data alone.
-func start(t *testing.T, config cluster.Config) *site {
-	t.Parallel()
-	config.LeaseTerm = 2 * time.Second
-	return &site{cluster.Start(t, config), t, map[string][]byte{}}
 }
 
 // session runs work on a new client. Its end releases the client's blocks.
