@@ -25,6 +25,9 @@ const (
 	silentBeats = 3
 	// attemptTimeout bounds one hello, or the goodbye.
 	attemptTimeout = 2 * time.Second
+	// minDialTimeout is the first patience with one of several masters. During an
+	// election the old leader comes up again, and must not hold up the search.
+	minDialTimeout = 400 * time.Millisecond
 	// trusted is the part of a term for which the client relies on its leases. The
 	// rest allows for clocks that run at different rates, and for the kernel's caches.
 	trusted = 0.9
@@ -52,17 +55,24 @@ type link struct {
 func (s *Session) connect(ctx context.Context) (*link, error) {
 	s.hello.Claims = s.holder.Suspend()
 	var l *link
+	began := s.Now()
 	err := s.pool.DoAt(ctx, func(addr string) (err error) {
-		l, err = s.greet(ctx, addr)
+		dialTimeout := attemptTimeout
+		if s.pool.Len() > 1 {
+			dialTimeout = max(minDialTimeout, (s.Now()-began)/2)
+		}
+		l, err = s.greet(ctx, addr, dialTimeout)
 		return err
 	})
 	return l, err
 }
 
-func (s *Session) greet(ctx context.Context, addr string) (*link, error) {
+func (s *Session) greet(ctx context.Context, addr string, dialTimeout time.Duration) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
-	socket, err := s.config.Key.DialSession(ctx, addr)
+	dialing, stopDialing := context.WithTimeout(ctx, dialTimeout)
+	defer stopDialing()
+	socket, err := s.config.Key.DialSession(dialing, addr)
 	if err != nil {
 		return nil, status.Error(codes.Unavailable, err.Error())
 	}
@@ -170,6 +180,7 @@ func (s *Session) receive(l *link) error {
 	switch {
 	case message.Renewed != 0:
 		s.validUntil.Store(int64(message.Renewed) + int64(l.term))
+		s.pool.Learn(message.Masters)
 	case message.Recall != nil:
 		s.holder.Recall(message.Recall)
 	case message.Survey != nil:

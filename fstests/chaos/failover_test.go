@@ -87,7 +87,7 @@ func TestMastersGrowFromOneToFiveUnderLoad(t *testing.T) {
 		p := c.NewProcess(name, "master", "--dir", c.Mkdir(name), "--listen", addr, "--join", first.Addr)
 		p.Addr, c.Masters = addr, append(c.Masters, p)
 		p.Start()
-		c.AwaitStatus(name+" votes", func(s *pb.ClusterStatus) bool { return len(s.Masters) == len(c.Masters) })
+		c.Await(name+" votes", func() bool { return voters(t, c) == len(c.Masters) })
 		awaitSteps(c, work)
 	}
 	// The mounts and chunkds were told only of the first.
@@ -95,4 +95,17 @@ func TestMastersGrowFromOneToFiveUnderLoad(t *testing.T) {
 	c.Leader().Kill()
 	awaitSteps(c, work)
 	requireFlawless(t, c, work, mounts[0].Path("work"))
+}
+
+func voters(t *testing.T, c *cluster.Cluster) (count int) {
+	conn, err := c.Key.NewClient(c.Leader().Addr)
+	require.NoError(t, err)
+	defer conn.Close()
+	overview, _ := pb.NewWatchClient(conn).GetOverview(t.Context(), &pb.OverviewRequest{}) // The caller asks again.
+	for _, m := range overview.GetMasters() {
+		if !m.Learner {
+			count++
+		}
+	}
+	return count
 }

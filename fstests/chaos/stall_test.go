@@ -51,7 +51,7 @@ func (s *site) measureStalls(loss kind) (names, syncs time.Duration) {
 	names, syncs = stopNames(), stopSyncs()
 	heal()
 	s.awaitHealth()
-	time.Sleep(time.Second) // The old leader catches up.
+	time.Sleep(2 * time.Second) // The old leader catches up.
 	return names, syncs
 }
 

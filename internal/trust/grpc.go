@@ -22,6 +22,9 @@ const (
 	streamWindow = 8 << 20
 	connWindow   = 16 << 20
 	pingInterval = 20 * time.Second
+	// ackTimeout ends a connection whose ping or bytes go unacknowledged. Otherwise TCP's
+	// back-off would keep it dead after a partition, for as long again as that lasted.
+	ackTimeout = 3 * time.Second
 )
 
 // NewServer returns a gRPC server that only holders of the cluster key can call.
@@ -31,7 +34,7 @@ func (k *Key) NewServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.MaxRecvMsgSize(maxMessage),
 		grpc.StaticStreamWindowSize(streamWindow),
 		grpc.StaticConnWindowSize(connWindow),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingInterval}),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: ackTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 	}, options, Intercept(guard))...)
 }
@@ -45,7 +48,7 @@ func (k *Key) NewClient(addr string, options ...grpc.DialOption) (*grpc.ClientCo
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithStaticStreamWindowSize(streamWindow),
 		grpc.WithStaticConnWindowSize(connWindow),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: pingInterval}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: pingInterval, Timeout: ackTimeout}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
 			MinConnectTimeout: handshakeTimeout,
