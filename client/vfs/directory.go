@@ -170,7 +170,9 @@ func (v *FS) lookup(ctx context.Context, caller *pb.Caller, dir uint64, name str
 	} else {
 		a, err = v.doForAttr(ctx, &pb.Request{Caller: caller, Op: &pb.Request_Lookup{Lookup: &pb.Lookup{Dir: dir, Name: []byte(name)}}})
 	}
-	if err == nil && a.Ino == 0 {
+	if err == nil && a.Ino == 0 && v.reserved(dir, name) {
+		v.unlocked(func() { a, err = v.Snapshots(ctx) })
+	} else if err == nil && a.Ino == 0 {
 		err = syscall.ENOENT
 	}
 	return a, err

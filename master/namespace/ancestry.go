@@ -96,7 +96,7 @@ func (t *Tx) Parents(n *pb.Inode) iter.Seq2[uint64, uint64] {
 
 // HasParent reports whether n records dir among its parents. It does not scan.
 func (t *Tx) HasParent(n *pb.Inode, dir uint64) bool {
-	return n.Parent == dir || slices.Contains(n.OtherParents, dir) || n.SpilledParents > 0 && t.number(kv.Parents.Key(n.Ino, dir)) > 0
+	return n.Parent == dir || slices.Contains(n.OtherParents, dir) || n.SpilledParents > 0 && t.number(kv.Parents.Key(n.Ino, posix.Live(dir))) > 0
 }
 
 // Upwards visits a directory and those above it, as they are stored, up to the
