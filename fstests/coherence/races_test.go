@@ -24,6 +24,7 @@ func TestRaces(t *testing.T) {
 	pair.Check("appends land whole", appendsLandWhole)
 	pair.Check("O_EXCL has one winner", exclusiveCreateHasOneWinner)
 	pair.Check("a rename has one winner", renameHasOneWinner)
+	pair.Check("a rename in directories that have just moved", renameInMovedDirectories)
 	pair.Check("O_CREAT never fails", plainCreateNeverFails)
 	pair.Check("write then rename", readersSeeWholeVersions)
 	pair.Check("readers keep up with a writer", readersKeepUp)
@@ -90,7 +91,11 @@ func exclusiveCreateHasOneWinner(t *testing.T, a, b probe.Dir) {
 func renameHasOneWinner(t *testing.T, a, b probe.Dir) {
 	for round := range scaled(200, 2000) {
 		job, claimed := fmt.Sprint("job", round), fmt.Sprint("claimed", round)
-		require.NoError(t, os.WriteFile(a.Path(job), nil, 0o644))
+		if round%2 == 0 {
+			require.NoError(t, os.WriteFile(a.Path(job), nil, 0o644))
+		} else {
+			require.NoError(t, os.Mkdir(a.Path(job), 0o755))
+		}
 		var winners atomic.Int32
 		together(t, 2, a, b, func(_ int, dir probe.Dir) error {
 			err := unix.Rename(dir.Path(job), dir.Path(claimed))
@@ -101,6 +106,26 @@ func renameHasOneWinner(t *testing.T, a, b probe.Dir) {
 		})
 		require.EqualValues(t, 1, winners.Load())
 	}
+}
+
+func renameInMovedDirectories(t *testing.T, a, b probe.Dir) {
+	require.NoError(t, os.MkdirAll(a.Path("x/y"), 0o755))
+	require.NoError(t, os.WriteFile(a.Path("x/y/f"), []byte("f"), 0o644))
+	require.NoError(t, os.WriteFile(a.Path("x/y/g"), []byte("g"), 0o644))
+	require.Equal(t, "f", string(probe.Get(t, b.Path("x/y/f"))))
+	replaced, err := os.Open(b.Path("x/y/g"))
+	require.NoError(t, err)
+	defer replaced.Close()
+	for _, move := range [][2]string{{"x/y/f", "x/y/f2"}, {"x/y/g", "x/y/g2"}, {"x/y", "x/y2"}, {"x", "x2"}} {
+		require.NoError(t, unix.Rename(a.Path(move[0]), a.Path(move[1])))
+	}
+	var stat unix.Stat_t
+	require.NoError(t, unix.Fstat(int(replaced.Fd()), &stat))
+	require.NoError(t, unix.Rename(b.Path("x2/y2/f2"), b.Path("x2/y2/g2")))
+	require.NoError(t, unix.Fstat(int(replaced.Fd()), &stat))
+	require.Zero(t, stat.Nlink)
+	require.Equal(t, []string{"g2"}, probe.Names(t, b.Path("x2/y2")))
+	require.Equal(t, "f", string(probe.Get(t, b.Path("x2/y2/g2"))))
 }
 
 func except(err error, expected ...error) error {
@@ -183,7 +208,7 @@ func contention(t *testing.T, a, b probe.Dir) {
 		func(path, _ string) error { return except(unix.Unlink(path), unix.ENOENT) },
 		func(path, _ string) error { return except(unix.Chmod(path, 0o664), unix.ENOENT) },
 		func(path, _ string) error { return except(unix.Truncate(path, 100), unix.ENOENT) },
-		func(path, other string) error { return except(unix.Rename(path, other), unix.ENOENT, unix.ESTALE) },
+		func(path, other string) error { return except(unix.Rename(path, other), unix.ENOENT) },
 		func(path, other string) error { return except(unix.Link(path, other), unix.ENOENT, unix.EEXIST) },
 		func(path, _ string) error { _, err := os.ReadDir(path[:len(path)-1]); return err },
 	}

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
@@ -41,11 +40,7 @@ func Names(random *rand.Rand, dir string, value int) Operation {
 		}, Model: ifExists(func(s *State) any { s[i] = 0; return nil })}
 	case 3:
 		return Operation{Name: fmt.Sprint("rename ", i, j), Alone: true, Call: func() (any, error) {
-			for { // A rename that is overtaken twice fails, and has no effect.
-				if err := unix.Rename(path, other); !errors.Is(err, unix.ESTALE) {
-					return nil, err
-				}
-			}
+			return nil, unix.Rename(path, other)
 		}, Model: ifExists(func(s *State) any { s[i], s[j] = 0, s[i]; return nil })}
 	}
 	return Operation{Name: fmt.Sprint("readlink ", i), Call: func() (any, error) {

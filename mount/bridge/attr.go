@@ -40,7 +40,9 @@ func (b *Bridge) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOu
 	if err != nil {
 		return b.status(err)
 	}
-	fillAttr(&out.Attr, &a)
+	if fillAttr(&out.Attr, &a); isAlias(in.NodeId) {
+		return fuse.OK
+	}
 	cacheable, err := b.refreshPages(ctx, &a, in)
 	if cacheable && err == nil {
 		out.SetTimeout(b.fs.PromiseAttr(&a))

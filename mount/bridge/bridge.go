@@ -21,7 +21,7 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-// Bridge is a fuse.RawFileSystem. Node ids are inode numbers, except the root's.
+// Bridge is a fuse.RawFileSystem. Node ids are inode numbers, except the root's and aliases.
 type Bridge struct {
 	fuse.RawFileSystem
 	fs       *vfs.FS
@@ -31,11 +31,11 @@ type Bridge struct {
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 
-	mu        sync.Mutex
-	nodes     map[uint64]*node
-	handles   map[uint64]*handle
-	lastFh    uint64
-	sightings [1024]sighting
+	mu      sync.Mutex
+	nodes   map[uint64]*node
+	handles map[uint64]*handle
+	lastFh  uint64
+	aliases aliases
 }
 
 // Options is what the bridge needs agreed with the kernel.
@@ -71,6 +71,9 @@ func (b *Bridge) String() string { return "dfs" }
 func (b *Bridge) ino(nodeID uint64) uint64 {
 	if nodeID == fuse.FUSE_ROOT_ID {
 		return b.fs.Root()
+	}
+	if isAlias(nodeID) {
+		return b.aliased(nodeID)
 	}
 	return nodeID
 }

@@ -3,7 +3,6 @@ package bridge
 import (
 	"errors"
 	"syscall"
-	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
@@ -16,9 +15,8 @@ import (
 func (b *Bridge) fillEntry(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) (n *node, cacheable bool) {
 	out.NodeId = b.nodeID(a.Ino)
 	fillAttr(&out.Attr, a)
-	timeout := b.fs.PromiseName(dir, name, a.Ino)
-	out.SetEntryTimeout(timeout)
-	return b.remember(a, placeOf(dir, name), timeout, h.Pid)
+	out.SetEntryTimeout(b.fs.PromiseName(dir, name, a.Ino))
+	return b.remember(a, placeOf(dir, name), h.Pid)
 }
 
 // fillFound is for lookups and listings, whose replies the kernel ignores if an
@@ -31,13 +29,19 @@ func (b *Bridge) fillFound(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, nam
 
 // Lookup implements fuse.RawFileSystem.
 func (b *Bridge) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
-	dir, began := b.ino(h.NodeId), time.Now()
+	if isAlias(h.NodeId) {
+		b.passAlias(h.NodeId)
+		return fuse.Status(syscall.ESTALE)
+	}
+	dir := b.ino(h.NodeId)
 	a, err := b.fs.Lookup(b.conn.Context(h), callerOf(h), dir, name)
 	switch {
-	case b.movedUnderRename(&a, placeOf(dir, name), h.Pid, began):
-		return fuse.Status(syscall.ESTALE) // the kernel looks both names up again
 	case err == nil:
-		b.fillFound(h, out, dir, name, &a)
+		if out.NodeId = b.aliasFor(&a, placeOf(dir, name), h.Pid); out.NodeId != 0 {
+			fillAttr(&out.Attr, &a)
+		} else {
+			b.fillFound(h, out, dir, name, &a)
+		}
 	case errors.Is(err, syscall.ENOENT):
 		out.SetEntryTimeout(b.fs.PromiseName(dir, name, 0))
 		return fuse.OK

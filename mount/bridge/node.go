@@ -18,10 +18,10 @@ const (
 // node is an inode that the kernel knows. The bridge's mutex guards it.
 type node struct {
 	lookups uint64
-	// place stands for the name under which the kernel last heard of it, and
-	// which it may have used without asking up to namedUntil.
-	place      uint64
-	namedUntil time.Time
+	// place stands for the name under which the kernel last heard of it, and moved
+	// is when that last changed by the doing of another client.
+	place uint64
+	moved time.Time
 	// unsettled is set while a reply may be on its way that would undo an
 	// invalidation, to the time at which its attributes have expired anyway.
 	unsettled time.Time
@@ -49,17 +49,15 @@ type node struct {
 }
 
 // remember counts a lookup, and reports whether the attributes may be cached.
-func (b *Bridge) remember(a *vfs.Attr, place uint64, timeout time.Duration, thread uint32) (n *node, cacheable bool) {
+func (b *Bridge) remember(a *vfs.Attr, place uint64, thread uint32) (n *node, cacheable bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n = b.nodes[a.Ino]; n == nil {
 		n = &node{told: summaryOf(a), toldThread: thread}
 		b.nodes[a.Ino] = n
 	}
-	n.lookups, n.place = n.lookups+1, place
-	if timeout > 0 {
-		n.namedUntil = time.Now().Add(timeout + deliveryTime)
-	}
+	n.lookups++
+	n.foundAt(place)
 	news := n.tell(a, thread)
 	return n, n.pagesCurrent(a) && !news
 }
