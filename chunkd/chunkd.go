@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/dfs/dfs/chunkd/agent"
+	"github.com/dfs/dfs/chunkd/gate"
 	"github.com/dfs/dfs/chunkd/store"
 	"github.com/dfs/dfs/chunkd/transfer"
 	"github.com/dfs/dfs/internal/masters"
@@ -84,6 +85,9 @@ func Start(config Config) (*Server, error) {
 func (c *Config) complete() error {
 	if len(c.Dirs) == 0 || len(c.Masters) == 0 || c.Listener == nil || c.Key == nil {
 		return errors.New("a chunkd needs a data directory, a master, a listener and a key")
+	}
+	if err := c.Key.Unrestricted(); err != nil {
+		return err
 	}
 	c.Advertise = cmp.Or(c.Advertise, c.Listener.Addr().String())
 	_, port, err := net.SplitHostPort(c.Advertise)
@@ -159,9 +163,10 @@ func (s *Server) registration() *pb.Registration {
 
 func (s *Server) serve(ctx context.Context, pool *masters.Pool, replicas *store.Store) error {
 	registration := s.registration()
-	port := transfer.New(transfer.Config{Store: replicas, Key: s.config.Key, Node: registration.Node, Log: s.config.Log, BackgroundRate: s.config.BackgroundRate})
+	guests := gate.New()
+	port := transfer.New(transfer.Config{Store: replicas, Key: s.config.Key, Gate: guests, Node: registration.Node, Log: s.config.Log, BackgroundRate: s.config.BackgroundRate})
 	speaker := agent.New(agent.Config{
-		Masters: pool, Registration: registration, Store: replicas, Transfers: port,
+		Masters: pool, Registration: registration, Store: replicas, Transfers: port, Gate: guests,
 		SaveEpoch: s.disks.saveEpoch, Log: s.config.Log,
 	})
 	s.speaker.Store(speaker)

@@ -17,6 +17,7 @@ import (
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master/blocks"
+	"github.com/dfs/dfs/master/credentials"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/master/session"
 	"github.com/dfs/dfs/proto/pb"
@@ -24,6 +25,9 @@ import (
 
 // DefaultLeaseTerm is the longest that a silent client can hold others up.
 const DefaultLeaseTerm = 10 * time.Second
+
+// DefaultTokenLife is how long a restricted client can go on reading bytes that are no longer its own.
+const DefaultTokenLife = 10 * time.Minute
 
 // Config describes one master.
 type Config struct {
@@ -37,6 +41,7 @@ type Config struct {
 	Key       *trust.Key
 	Log       logrus.FieldLogger
 	LeaseTerm time.Duration
+	TokenLife time.Duration
 	// RepairAfter is how long a chunkd may be silent before its blocks are copied elsewhere.
 	RepairAfter time.Duration
 	// HTTP is the address of this master's console, if it has one.
@@ -61,6 +66,10 @@ type Server struct {
 func Start(config Config) (*Server, error) {
 	config.Advertise = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	config.LeaseTerm = cmp.Or(config.LeaseTerm, DefaultLeaseTerm)
+	config.TokenLife = cmp.Or(config.TokenLife, DefaultTokenLife)
+	if err := config.Key.Unrestricted(); err != nil {
+		return nil, err
+	}
 	dir, err := datadir.Open(config.Dir, "master")
 	if err != nil {
 		return nil, err
@@ -72,12 +81,13 @@ func Start(config Config) (*Server, error) {
 		return nil, errors.Join(err, dir.Close())
 	}
 	s := &Server{config: config, dir: dir, replica: log}
-	s.grpc = config.Key.NewServer(grpc.WaitForHandlers(true), config.Key.WithSessions(s.attach))
+	s.grpc = config.Key.NewServer(append(trust.Intercept(s.audit()), grpc.WaitForHandlers(true), config.Key.WithSessions(s.attach))...)
 	s.ctx, s.stop = context.WithCancelCause(context.Background())
 	log.Register(s.grpc)
 	pb.RegisterAdminServer(s.grpc, admin{server: s})
 	pb.RegisterWatchServer(s.grpc, watch{server: s})
 	blocks.Register(s.grpc, s.blockMap)
+	credentials.Register(s.grpc, s.credentials)
 
 	s.running.Go(func() { s.stop(s.grpc.Serve(config.Listener)) })
 	s.running.Go(func() { s.stop(s.lead()) })
@@ -93,7 +103,7 @@ func (s *Server) lead() error {
 			return cmp.Or(s.replica.Err(), err)
 		}
 		service, err := session.New(reign, session.Config{
-			Key: s.config.Key, Log: s.config.Log, Term: s.config.LeaseTerm, Masters: s.replica.Members, RepairAfter: s.config.RepairAfter,
+			Key: s.config.Key, Log: s.config.Log, Term: s.config.LeaseTerm, TokenLife: s.config.TokenLife, Masters: s.replica.Members, RepairAfter: s.config.RepairAfter,
 		})
 		if err == nil {
 			s.recorder.begin()
@@ -119,6 +129,14 @@ func (s *Server) blockMap() (*blocks.Manager, error) {
 		return nil, err
 	}
 	return service.Blocks(), nil
+}
+
+func (s *Server) credentials() (*credentials.Registry, error) {
+	service, err := s.current()
+	if err != nil {
+		return nil, err
+	}
+	return service.Credentials(), nil
 }
 
 // Done is closed when the server stops, also by itself.

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/dfs/dfs/chunkd/gate"
 	"github.com/dfs/dfs/chunkd/store"
 	"github.com/dfs/dfs/chunkd/transfer"
 	"github.com/dfs/dfs/internal/masters"
@@ -52,6 +53,7 @@ type Config struct {
 	Transfers    Transfers
 	// SaveEpoch stores an epoch. Calls come one at a time, with growing epochs.
 	SaveEpoch func(uint64) error
+	Gate      *gate.Gate
 	Log       logrus.FieldLogger
 }
 

@@ -57,6 +57,9 @@ func (a *Agent) attend(ctx context.Context, leader pb.NodesClient, heard func())
 			return err
 		}
 		a.Masters.Learn(message.GetMasters())
+		if roster := message.GetRoster(); roster != nil {
+			a.Gate.Update(roster)
+		}
 		heard()
 		if epoch := message.GetEpoch(); epoch != 0 {
 			a.attending.Store(true)

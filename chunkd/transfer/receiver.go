@@ -17,6 +17,7 @@ type receiver struct {
 	in      *link.Conn
 	acks    *acker
 	block   uint64
+	limit   uint64 // of the block's length
 	replica *store.Appender
 	next    *link.Pipeline // nil on the last node
 	relay   sync.WaitGroup
@@ -24,12 +25,12 @@ type receiver struct {
 	syncDue bool
 }
 
-func (s *Server) receive(c *link.Conn, f packet.Frame) error {
+func (s *Server) receive(c *link.Conn, f packet.Frame, g *guest) error {
 	var open packet.Open
 	if err := open.Decode(f); err != nil {
 		return err
 	}
-	r := &receiver{server: s, in: c, acks: s.newAcker(c, len(open.Nodes)), block: open.Block}
+	r := &receiver{server: s, in: c, acks: s.newAcker(c, len(open.Nodes)), block: open.Block, limit: g.mayWrite(&open)}
 	err := r.run(open)
 	if err != nil {
 		// Closing with bytes unread would reset the connection, which can
@@ -42,6 +43,9 @@ func (s *Server) receive(c *link.Conn, f packet.Frame) error {
 
 func (r *receiver) run(open packet.Open) error {
 	s := r.server
+	if r.limit == 0 {
+		return r.fail(packet.Denied)
+	}
 	if open.Nodes[0].ID != s.cfg.Node {
 		return r.fail(packet.WrongNode)
 	}
@@ -192,6 +196,9 @@ func (r *receiver) packet(f packet.Frame) error {
 	}
 	if r.seq++; head.Seq != r.seq || head.Offset != r.replica.Length() {
 		return r.fail(fmt.Errorf("%w: packet %d at offset %d is out of order", packet.Invalid, head.Seq, head.Offset))
+	}
+	if head.Offset+head.Length > r.limit {
+		return r.fail(packet.Denied)
 	}
 	if r.next != nil {
 		r.next.Queue(head.Append)

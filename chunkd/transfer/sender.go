@@ -14,6 +14,7 @@ const sendfileMin = 48 << 10
 type sender struct {
 	server  *Server
 	conn    *link.Conn
+	guest   *guest
 	request packet.Read
 	reply   packet.Reply
 	files   []*store.File // one per span; nil unless its status is OK
@@ -30,7 +31,7 @@ func (s *sender) serve(f packet.Frame) error {
 	s.conn.Queue(s.reply.Append)
 	for i, span := range s.request.Spans {
 		if file := s.files[i]; file != nil {
-			if err := s.send(file, packet.Encoded(span.Offset), packet.Encoded(span.Length)); err != nil {
+			if err := s.sendSpan(file, i, span); err != nil {
 				return err
 			}
 		}
@@ -40,13 +41,16 @@ func (s *sender) serve(f packet.Frame) error {
 
 func (s *sender) acquire() {
 	s.reply.Statuses = s.reply.Statuses[:0]
-	for _, span := range s.request.Spans {
-		file, status := s.open(span)
+	for i, span := range s.request.Spans {
+		file, status := s.open(i, span)
 		s.files, s.reply.Statuses = append(s.files, file), append(s.reply.Statuses, status)
 	}
 }
 
-func (s *sender) open(span packet.Span) (*store.File, packet.Status) {
+func (s *sender) open(i int, span packet.Span) (*store.File, packet.Status) {
+	if !s.guest.mayRead(i, span) {
+		return nil, packet.Denied
+	}
 	if s.request.Node != s.server.cfg.Node {
 		return nil, packet.WrongNode
 	}
@@ -68,6 +72,13 @@ func (s *sender) release() {
 	<-s.server.reads
 }
 
+func (s *sender) sendSpan(file *store.File, i int, span packet.Span) error {
+	if s.guest != nil {
+		return s.sendMasked(file, span, &s.guest.tokens[i])
+	}
+	return s.send(file, packet.Encoded(span.Offset), packet.Encoded(span.Length))
+}
+
 // send sends records that the reply has promised. What the disk cannot deliver
 // goes out as zeros, which the reader finds corrupt and fetches elsewhere.
 func (s *sender) send(file *store.File, offset, size int64) error {
@@ -79,15 +90,24 @@ func (s *sender) send(file *store.File, offset, size int64) error {
 		offset, size = offset+sent, size-sent
 	}
 	for size > 0 {
-		records, err := s.conn.Extend(int(size))
+		records, err := s.load(file, offset, size)
 		if err != nil {
 			return err
-		}
-		if n, err := file.ReadAt(records, offset); n < len(records) {
-			s.server.cfg.Log.WithError(err).Warnf("reading %q", file.OS().Name())
-			clear(records[n:])
 		}
 		offset, size = offset+int64(len(records)), size-int64(len(records))
 	}
 	return nil
+}
+
+// load queues up to size bytes of records, which the caller may still change.
+func (s *sender) load(file *store.File, offset, size int64) ([]byte, error) {
+	records, err := s.conn.Extend(int(size))
+	if err != nil {
+		return nil, err
+	}
+	if n, err := file.ReadAt(records, offset); n < len(records) {
+		s.server.cfg.Log.WithError(err).Warnf("reading %q", file.OS().Name())
+		clear(records[n:])
+	}
+	return records, nil
 }

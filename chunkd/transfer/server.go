@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/sirupsen/logrus"
 
+	"github.com/dfs/dfs/chunkd/gate"
 	"github.com/dfs/dfs/chunkd/store"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/packet"
@@ -44,6 +45,8 @@ const (
 type Config struct {
 	Store *store.Store
 	Key   *trust.Key
+	// Gate admits restricted clients; by default none.
+	Gate *gate.Gate
 	// Node is this chunkd's id. Requests meant for another are refused.
 	Node uint64
 	Log  logrus.FieldLogger
@@ -82,6 +85,9 @@ type Server struct {
 func New(cfg Config) *Server {
 	if cfg.Log == nil {
 		cfg.Log = logrus.StandardLogger()
+	}
+	if cfg.Gate == nil {
+		cfg.Gate = gate.New()
 	}
 	cfg.Silence = cmp.Or(cfg.Silence, link.DefaultSilence)
 	cfg.Stall = cmp.Or(cfg.Stall, defaultStall)
@@ -151,17 +157,17 @@ func (s *Server) Serve(l net.Listener) error {
 func (s *Server) handle(raw net.Conn) {
 	defer func() { _ = raw.Close() }()
 	defer context.AfterFunc(s.life, func() { _ = raw.Close() })()
-	socket, err := s.authenticate(raw)
+	socket, credential, err := s.authenticate(raw)
 	if err == nil {
 		defer s.connections.Add(-1)
 		if err = packet.Busy; s.connections.Add(1) <= maxConnections {
-			err = s.converse(link.NewConn(socket))
+			err = s.converse(link.NewConn(socket), credential)
 		}
 	}
 	s.cfg.Log.WithError(err).Debugf("connection from %v ended", raw.RemoteAddr())
 }
 
-func (s *Server) authenticate(raw net.Conn) (net.Conn, error) {
+func (s *Server) authenticate(raw net.Conn) (net.Conn, *trust.Credential, error) {
 	ctx, cancel := context.WithCancel(s.life)
 	s.mu.Lock()
 	s.handshakes.Add(raw, cancel)
@@ -175,9 +181,12 @@ func (s *Server) authenticate(raw net.Conn) (net.Conn, error) {
 }
 
 // converse serves one exchange after another.
-func (s *Server) converse(c *link.Conn) error {
+func (s *Server) converse(c *link.Conn, credential *trust.Credential) error {
 	c.WriteTimeout = writeTimeout
 	c.Watch(idleLimit/2, link.Limit(idleLimit))
+	if credential != nil {
+		return s.converseWithGuest(c, credential.ID)
+	}
 	reads := sender{server: s, conn: c}
 	for {
 		f, err := c.Next()
@@ -188,7 +197,7 @@ func (s *Server) converse(c *link.Conn) error {
 		case packet.KindRead:
 			err = reads.serve(f)
 		case packet.KindOpen:
-			err = s.receive(c, f)
+			err = s.receive(c, f, nil)
 		case packet.KindFind:
 			err = s.find(c, f)
 		case packet.KindSync:

@@ -99,6 +99,7 @@ type IO struct {
 	cfg       Config
 	pool      *link.Pool
 	locations *locations
+	tokens    *tokens // nil with the cluster key
 	// Reads try the avoided nodes last; writes keep the excluded ones out.
 	avoided, excluded      *suspects
 	local                  local.Replicas
@@ -126,6 +127,9 @@ func New(cfg Config) *IO {
 		cfg: cfg, pool: link.NewPool(cfg.Key), locations: newLocations(),
 		avoided: newSuspects(cfg.Shun), excluded: newSuspects(cfg.Shun),
 		hedges: make(chan struct{}, maxHedges), reports: make(chan struct{}, maxReports), finds: make(chan struct{}, maxFinds),
+	}
+	if cfg.Key.Credential() != nil {
+		io.tokens = newTokens()
 	}
 	io.pool.Silence = cfg.Silence
 	io.life, io.end = context.WithCancel(context.Background())

@@ -61,17 +61,14 @@ func (w *Writer) openBlock(attempt int) (*stream, error) {
 
 func (w *Writer) connect(block *pb.Block) (*stream, error) {
 	io := w.io
-	open := packet.Open{Block: block.GetId(), Stamp: block.GetStamp()}
-	for _, at := range block.GetReplicas() {
-		open.Nodes = append(open.Nodes, packet.Node{ID: at.GetNode(), Address: at.GetAddress()})
-	}
+	open := packet.OpenOf(block)
 	abandon := &pb.SealBlock{Block: block.GetId(), Release: true}
 	if !open.Valid() {
 		io.seal(abandon)
 		return nil, fmt.Errorf("block %d has an unusable pipeline of %d nodes: %w", open.Block, len(open.Nodes), syscall.EINVAL)
 	}
 	ctx, cancel := context.WithCancel(io.life)
-	pipe, bad := io.pool.OpenPipeline(ctx, open)
+	pipe, bad := io.pool.OpenPipeline(ctx, open, io.writeTokens(block)...)
 	if bad == nil {
 		io.count.blocks.Add(1)
 		io.waiting.Store(false)
@@ -138,8 +135,8 @@ func (w *Writer) failedLocked(bad *link.BadLink) error {
 
 // blame shuns the node that broke a pipeline, and returns it for the master.
 func (io *IO) blame(block uint64, bad *link.BadLink) (failed []uint64) {
-	if bad.Status == packet.Fenced {
-		return nil // the master took the block
+	if bad.Status == packet.Fenced || bad.Status == packet.Denied {
+		return nil // the master took the block, or another one leads
 	}
 	io.count.recoveries.Add(1)
 	if io.excluded.add(bad.Node.ID) {

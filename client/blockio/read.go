@@ -1,6 +1,7 @@
 package blockio
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -56,7 +57,7 @@ func (w want) lost() error {
 }
 
 // Read fills the ranges with verified bytes, and does not touch them after it
-// returns. It waits through outages. It fails with ErrGone, ErrClosed, the
+// returns. It waits through outages. It fails with ErrGone, ErrNoToken, ErrDenied, ErrClosed, the
 // context's error, or EIO if every replica of some chunk is corrupt or lost.
 func (io *IO) Read(ctx context.Context, ranges []Range) error {
 	wants, err := io.wantsOf(ranges)
@@ -74,6 +75,9 @@ func (io *IO) Read(ctx context.Context, ranges []Range) error {
 		r := reading{io: io, limit: io.cfg.Silence << min(round, 4)}
 		if wants = r.tryReplicas(ctx, wants); len(wants) == 0 {
 			return nil
+		}
+		if io.tokens.dropDenied(wants) {
+			return cmp.Or(io.pause(ctx, deniedPauses), ErrDenied)
 		}
 		if err := io.pause(ctx, round); err != nil {
 			return err
@@ -93,7 +97,10 @@ func (io *IO) wantsOf(ranges []Range) ([]want, error) {
 		replicas, _ := io.locations.Get(rest.Block)
 		for len(rest.Buf) > 0 {
 			w := want{replicas: replicas}
-			w.Range, rest = rest.Cut()
+			var err error
+			if w.Range, rest, err = io.tokens.cut(rest); err != nil {
+				return nil, err
+			}
 			wants = append(wants, w)
 		}
 	}

@@ -92,6 +92,8 @@ func (s *Session) greet(ctx context.Context, addr string, dialTimeout time.Durat
 		err = status.Error(codes.Unavailable, err.Error())
 	case first.Evicted:
 		err = ErrEvicted
+	case first.Refusal != "":
+		err = refusal(first.Refusal)
 	case first.Welcome == nil:
 		err = masters.NotLeader(first.GetLeader())
 	}
@@ -137,7 +139,7 @@ func (s *Session) maintain(l *link) {
 			if s.ctx.Err() != nil {
 				return
 			}
-			if errors.Is(cause, ErrEvicted) {
+			if isFinal(cause) {
 				s.abandon(cause)
 				return
 			}

@@ -74,6 +74,7 @@ func (v *FS) absorb(request *pb.Request, reply *pb.Reply) {
 			v.absorbEntry(e)
 		}
 	}
+	v.blocks.LearnTokens(reply)
 	if request.GetAllocateBlock() == nil && len(reply.Blocks) > 0 {
 		v.blocks.Learn(reply.Blocks)
 	}
@@ -90,6 +91,7 @@ func (m blockMaster) call(ctx context.Context, request *pb.Request) (*pb.Block, 
 	if err != nil || len(reply.Blocks) == 0 {
 		return nil, err
 	}
+	m.v.blocks.LearnTokens(reply)
 	return reply.Blocks[0], nil
 }
 
@@ -108,11 +110,12 @@ func (m blockMaster) Release(ctx context.Context, block uint64) error {
 }
 
 func (m blockMaster) Locate(ctx context.Context, block uint64) (*pb.Block, error) {
-	return m.call(ctx, &pb.Request{Op: &pb.Request_LocateBlock{LocateBlock: &pb.LocateBlock{Block: block}}})
+	locate := &pb.LocateBlock{Block: block, Token: m.v.blocks.Proof(block)}
+	return m.call(ctx, &pb.Request{Op: &pb.Request_LocateBlock{LocateBlock: locate}})
 }
 
 func (m blockMaster) ReportCorrupt(ctx context.Context, block, node uint64) error {
-	report := &pb.ReportCorrupt{Block: block, Node: node}
+	report := &pb.ReportCorrupt{Block: block, Node: node, Token: m.v.blocks.Proof(block)}
 	_, err := m.call(ctx, &pb.Request{Op: &pb.Request_ReportCorrupt{ReportCorrupt: report}})
 	return err
 }

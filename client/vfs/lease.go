@@ -147,6 +147,7 @@ func (h holder) Resume(claims []*pb.Claim, w *pb.Welcome) {
 		h.log.Error("the master lost changes that it had answered; files open for writing now fail")
 		h.changes.rollBack(w.Kept)
 	}
+	h.blocks.ForgetTokens()
 	slices.Sort(w.LostLeases)
 	slices.Sort(w.LostLocks)
 	for _, claim := range claims {

@@ -44,15 +44,13 @@ func (f *File) Read(ctx context.Context, buf []byte, offset uint64, mode ReadMod
 		return 0, err
 	}
 	defer f.leave()
+	f.v.renewTokens(ctx, f.n)
 	for moves := 0; count < len(buf) && offset < posix.MaxFileSize; {
 		part := buf[count:min(len(buf), count+maxRead)]
 		n, err := f.readPart(ctx, part, offset+uint64(count), mode)
-		if errors.Is(err, blockio.ErrGone) {
-			err = syscall.EIO
-			if moves++; moves < maxMoves {
-				n, err = 0, f.v.remap(ctx, f.n)
-			}
-		} else if err == nil && n < len(part) {
+		if err != nil {
+			n, err = 0, f.recoverRead(ctx, err, &moves)
+		} else if n < len(part) {
 			return count + n, nil
 		}
 		if err != nil {
@@ -61,6 +59,22 @@ func (f *File) Read(ctx context.Context, buf []byte, offset uint64, mode ReadMod
 		count += n
 	}
 	return count, nil
+}
+
+// recoverRead maps the file again, if that can cure the failure of a read.
+func (f *File) recoverRead(ctx context.Context, err error, moves *int) error {
+	switch {
+	case errors.Is(err, blockio.ErrGone):
+		*moves, err = *moves+1, syscall.EIO
+	case errors.Is(err, blockio.ErrNoToken):
+		*moves, err = *moves+1, syscall.EACCES
+	case !errors.Is(err, blockio.ErrDenied):
+		return err
+	}
+	if *moves >= maxMoves {
+		return err
+	}
+	return f.v.remap(ctx, f.n)
 }
 
 func (f *File) readPart(ctx context.Context, buf []byte, offset uint64, mode ReadMode) (int, error) {

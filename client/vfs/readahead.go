@@ -110,7 +110,8 @@ func (v *FS) readSiblings(n *inode, fetched bool) {
 	d.listing.Ascend(n.cookie+1, func(_ uint64, e *Entry) bool {
 		next := v.inodes[e.Ino]
 		if next != nil && next.listedIn != 0 && next.level >= pb.Level_READ && next.dirty == nil &&
-			posix.IsRegular(next.stored) && next.stored.Size <= smallFile && v.addSegment(ft, next, 0, next.stored.Size) {
+			posix.IsRegular(next.stored) && next.stored.Size <= smallFile && v.hasToken(next) &&
+			v.addSegment(ft, next, 0, next.stored.Size) {
 			bytes += next.stored.Size
 		}
 		files--

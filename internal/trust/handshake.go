@@ -68,9 +68,11 @@ func (k *Key) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	return handshake(ctx, raw, k.greetServer)
 }
 
-// Accept is the server's side of Dial. It closes raw if it fails.
-func (k *Key) Accept(ctx context.Context, raw net.Conn) (net.Conn, error) {
-	return handshake(ctx, raw, func(raw net.Conn) (net.Conn, error) { return k.greetClient(raw, new(*Credential)) })
+// Accept is the server's side of Dial. It closes raw if it fails. The caller must
+// restrict a peer that is not nil.
+func (k *Key) Accept(ctx context.Context, raw net.Conn) (conn net.Conn, peer *Credential, err error) {
+	conn, err = handshake(ctx, raw, func(raw net.Conn) (net.Conn, error) { return k.greetClient(raw, &peer) })
+	return conn, peer, err
 }
 
 func handshake(ctx context.Context, raw net.Conn, greet func(net.Conn) (net.Conn, error)) (net.Conn, error) {

@@ -33,7 +33,7 @@ func greeter(t *testing.T, key *Key) (addr string, accepted <-chan error) {
 	go func() {
 		conn, err := listener.Accept()
 		if err == nil {
-			conn, err = key.Accept(t.Context(), conn)
+			conn, _, err = key.Accept(t.Context(), conn)
 		}
 		if result <- err; err == nil {
 			defer conn.Close()

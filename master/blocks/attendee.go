@@ -66,23 +66,27 @@ func (m *Manager) attend(stream nodeStream, peer netip.Addr) error {
 		defer close(a.gone)
 		a.cancel(m.receive(a, stream, peer))
 	}()
-	a.cancel(a.transmit(stream, m.config.Tick, m.config.Members))
+	a.cancel(a.transmit(stream, &m.config))
 	return outage(context.Cause(a.ctx))
 }
 
 // transmit sends messages, and the list of masters each tick. It does not depend on
 // the receiving side, so a chunkd stays with a leader that is merely busy.
-func (a *attendee) transmit(stream nodeStream, tick time.Duration, masters func() []string) error {
-	ticker := time.NewTicker(tick)
+func (a *attendee) transmit(stream nodeStream, config *Config) error {
+	ticker := time.NewTicker(config.Tick)
 	defer ticker.Stop()
-	for {
+	for known := uint64(0); ; {
 		message := &pb.ToNode{}
 		select {
 		case <-a.ctx.Done():
 			return a.ctx.Err()
 		case <-ticker.C:
-			message.Masters = masters()
+			message.Masters = config.Members()
 		case message = <-a.outbox:
+		}
+		if config.Roster != nil {
+			message.Roster = config.Roster(known)
+			known = message.Roster.Version
 		}
 		if err := stream.Send(message); err != nil {
 			return err

@@ -58,6 +58,8 @@ type Config struct {
 	Log logrus.FieldLogger
 	// Members lists the masters, for chunkds to learn.
 	Members func() []string
+	// Roster, if set, tells chunkds which restricted clients to serve.
+	Roster func(known uint64) *pb.Roster
 	// Tick is the time between heartbeats: 500 ms.
 	Tick time.Duration
 	// A chunkd is avoided after SilentAfter, and repaired around after DeadAfter.
@@ -87,6 +89,8 @@ type Manager struct {
 	registered atomic.Bool
 	// reporting limits the full reports that are taken in at once.
 	reporting chan struct{}
+	// doubting is held while a replica is checked for a restricted client.
+	doubting chan struct{}
 
 	mu        sync.Mutex
 	attendees map[uint64]*attendee
@@ -102,7 +106,7 @@ func New(host Host, config Config) (*Manager, error) {
 	m := &Manager{
 		host: host, config: config, log: config.Log,
 		random: newRandom(), garbage: newBacklog(), queued: newSignal(),
-		reporting: make(chan struct{}, 4), attendees: map[uint64]*attendee{},
+		doubting: make(chan struct{}, 1), reporting: make(chan struct{}, 4), attendees: map[uint64]*attendee{},
 	}
 	m.mender = newMender(m)
 	m.registered.Store(true)

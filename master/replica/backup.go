@@ -12,7 +12,9 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/replica/store"
+	"github.com/dfs/dfs/master/replica/writeset"
 	"github.com/dfs/dfs/master/wal"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -64,6 +66,8 @@ func Restore(dir string, backup io.Reader) error {
 	// With a new id it cannot be mistaken for a member of the old group.
 	member, checkpoint := newID(), dump.Checkpoint
 	checkpoint.Members, checkpoint.Removed = []*pb.RaftMember{{Id: member}}, nil
+	// What the backup grants may have been revoked since, so the restore leaves its mark.
+	dump.Extra = writeset.New(0, 0).Add(kv.Restores.Key(member), []byte{1})
 	s, err := dump.Load(filepath.Join(dir, storeName(checkpoint.Index)), logrus.StandardLogger())
 	if err != nil {
 		return err

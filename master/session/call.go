@@ -71,6 +71,7 @@ func (s *Service) run(c *call) {
 			s.noteLayout(e)
 			s.recordOutcome(e)
 			s.addLocations(e)
+			s.allowWriting(e)
 		}
 		return nil
 	})
@@ -83,6 +84,7 @@ func (s *Service) run(c *call) {
 		s.answerWhenDurable(e, index)
 	default:
 		s.addStates(e)
+		s.allowReading(e)
 		e.reply.Entries, e.reply.Index = e.ns.Entries, index
 		s.send(c.conn, &pb.ToClient{Reply: e.reply}, index)
 		s.wake(e.wake)
@@ -95,6 +97,8 @@ func (s *Service) setBack(c *call, err error, index uint64) {
 		s.park(c, waits)
 	} else if unsynced, ok := errors.AsType[*namespace.UnsyncedError](err); ok {
 		s.runAfter(c, func(ctx context.Context) error { return s.blocks.Sync(ctx, unsynced.Marks) })
+	} else if doubt, ok := errors.AsType[doubtError](err); ok {
+		s.answerWhenChecked(c, doubt.report)
 	} else {
 		s.fail(c, err, index)
 	}

@@ -85,6 +85,7 @@ func (s *Service) watchSessions(ctx context.Context) {
 		paused := max(now.Sub(last)-5*period, 0)
 		last = now
 		for _, ss := range s.sessions {
+			s.enforceCredential(ss)
 			ss.deadline = ss.deadline.Add(paused)
 			switch late := now.Sub(ss.deadline); {
 			case late > termsUntilEnd*s.config.Term:

@@ -69,6 +69,9 @@ func (s *Service) apply(e *evaluation) (err error) {
 }
 
 func (s *Service) applyToData(e *evaluation) (err error) {
+	if err := s.guardBlocks(e); err != nil {
+		return err
+	}
 	ns, reply := e.ns, e.reply
 	switch op := e.request.Op.(type) {
 	case *pb.Request_Commit:

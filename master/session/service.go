@@ -17,6 +17,7 @@ import (
 	"github.com/dfs/dfs/internal/filelock"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master/blocks"
+	"github.com/dfs/dfs/master/credentials"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/lease"
 	"github.com/dfs/dfs/master/namespace"
@@ -30,6 +31,8 @@ type Config struct {
 	Log logrus.FieldLogger
 	// Term is how long a heartbeat keeps a session's leases.
 	Term time.Duration
+	// TokenLife is how long a restricted client can read bytes without asking again.
+	TokenLife time.Duration
 	// RepairAfter is the block map's DeadAfter.
 	RepairAfter time.Duration
 	// Masters lists the addresses of the group, for clients to fail over to.
@@ -41,9 +44,10 @@ var leaseLimits = lease.Limits{PerSession: 400_000, Total: 3_000_000}
 
 // Service is the state of one reign.
 type Service struct {
-	config Config
-	reign  *replica.Reign
-	blocks *blocks.Manager
+	config      Config
+	reign       *replica.Reign
+	blocks      *blocks.Manager
+	credentials *credentials.Registry
 	// background counts the goroutines that work for calls.
 	background sync.WaitGroup
 	// syncTime is a moving average of the waits for the log, in nanoseconds.
@@ -84,7 +88,11 @@ func New(reign *replica.Reign, config Config) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.blocks, err = blocks.New(s, blocks.Config{Key: config.Key, Log: config.Log, Members: config.Masters, DeadAfter: config.RepairAfter})
+	s.credentials, err = credentials.Load(s, credentials.Config{Key: config.Key, LeaseTerm: config.Term, TokenLife: config.TokenLife})
+	if err != nil {
+		return nil, err
+	}
+	s.blocks, err = blocks.New(s, blocks.Config{Key: config.Key, Log: config.Log, Members: config.Masters, Roster: s.credentials.Roster, DeadAfter: config.RepairAfter})
 	return s, err
 }
 

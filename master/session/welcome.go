@@ -30,6 +30,9 @@ func (s *Service) welcome(c *conn, hello *pb.Hello) error {
 }
 
 func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcome, error) {
+	if err := s.checkCredential(c, hello); err != nil {
+		return nil, err
+	}
 	w := &pb.Welcome{
 		Term: s.reign.Term(), LeaseNanos: int64(s.config.Term), Masters: s.config.Masters(),
 		RolledBack: hello.Index != 0 && !s.reign.Contains(hello.Term, hello.Index),
@@ -48,10 +51,10 @@ func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcom
 	var err error
 	w.Index, err = s.update(func(tx kv.Txn) error {
 		if !resumed {
-			ss = s.addSession(s.NewID(), &pb.SessionRecord{Name: hello.Name, Lapsed: true}, arrived)
+			ss = s.addSession(s.NewID(), &pb.SessionRecord{Name: hello.Name, Credential: c.credential.GetID(), Lapsed: true}, arrived)
 		}
 		if ss.record.Lapsed {
-			kv.Store(tx, kv.Sessions.Key(ss.id), &pb.SessionRecord{Name: ss.record.Name, Lapses: ss.record.Lapses})
+			kv.Store(tx, kv.Sessions.Key(ss.id), &pb.SessionRecord{Name: ss.record.Name, Credential: ss.record.Credential, Lapses: ss.record.Lapses})
 		}
 		if w.RolledBack {
 			s.blocks.Reclaim(tx, ss.id)

@@ -19,7 +19,7 @@ const (
 
 	headSize  = 4
 	tailSize  = 4
-	maxFields = 16 << 10
+	maxFields = MaxSpans * TokenSize
 	// readAhead lets one system call fetch a message with a few pages of records.
 	readAhead = 32 << 10
 )

@@ -1,5 +1,7 @@
 package packet
 
+import "github.com/dfs/dfs/proto/pb"
+
 // Kind names a message. The numbers are part of the wire format.
 type Kind uint8
 
@@ -10,6 +12,7 @@ type Kind uint8
 //	Sync                                              ->  Ack
 //	Find                                              ->  Path
 //
+// A restricted client sends Tokens before an Open or a Read, and cannot Sync.
 // A chunkd also sends Heartbeats while it serves an Open or a Sync.
 const (
 	KindHeartbeat Kind = iota + 1
@@ -21,6 +24,7 @@ const (
 	KindSync
 	KindFind
 	KindPath
+	KindTokens
 )
 
 const (
@@ -67,6 +71,15 @@ type Node struct {
 type Open struct {
 	Block, Stamp uint64
 	Nodes        []Node
+}
+
+// OpenOf returns the message that creates a block on its replicas.
+func OpenOf(block *pb.Block) Open {
+	open := Open{Block: block.GetId(), Stamp: block.GetStamp()}
+	for _, at := range block.GetReplicas() {
+		open.Nodes = append(open.Nodes, Node{ID: at.GetNode(), Address: at.GetAddress()})
+	}
+	return open
 }
 
 // Valid reports whether the message is within the limits of the format.

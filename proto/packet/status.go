@@ -20,6 +20,7 @@ const (
 	Unreachable
 	Refused
 	Invalid
+	Denied
 )
 
 var statusText = [...]string{
@@ -36,6 +37,7 @@ var statusText = [...]string{
 	Unreachable: "no answer",
 	Refused:     "wrong key or version",
 	Invalid:     "invalid request",
+	Denied:      "no valid token allows it",
 }
 
 func (s Status) Error() string {

@@ -76,7 +76,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
 		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
-		newStatusCommand(), newNodeCommand(), newQuotaCommand(), newBenchCommand())
+		newStatusCommand(), newNodeCommand(), newCredentialCommand(), newQuotaCommand(), newBenchCommand())
 	root.AddCommand(newSnapshotCommand())
 	addManual(root)
 	return root

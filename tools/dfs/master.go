@@ -41,6 +41,7 @@ func newMasterCommand() *cobra.Command {
 	flags.DurationVar(&m.config.LeaseTerm, "lease-term", master.DefaultLeaseTerm, "how long a dead client can hold up others; the same on all masters")
 	m.config.RepairAfter = blocks.DefaultDeadAfter
 	flags.Var((*term.DurationFlag)(&m.config.RepairAfter), "repair-after", "how long a chunkd may be silent before its blocks are copied elsewhere")
+	flags.DurationVar(&m.config.TokenLife, "token-life", master.DefaultTokenLife, "how long a restricted client can read a file after it has lost the right")
 	m.addKeyFlag(cmd)
 	m.addDaemonFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
@@ -56,6 +57,9 @@ func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	}
 	if m.config.RepairAfter < blocks.DefaultSilentAfter {
 		return fmt.Errorf("--repair-after must be at least %v", blocks.DefaultSilentAfter)
+	}
+	if m.config.TokenLife < time.Second || m.config.TokenLife > 24*time.Hour {
+		return errors.New("--token-life must be from 1s to 24h")
 	}
 	if m.peers != "" {
 		if m.config.Peers, err = masters.Parse(m.peers); err != nil {

@@ -109,6 +109,8 @@ func (f *frameWriter) write(payload []byte) {
 type DumpReader struct {
 	// Checkpoint may be changed before Load.
 	Checkpoint *pb.RaftCheckpoint
+	// Extra, if set, has new keys for Load to add.
+	Extra writeset.Set
 
 	r   io.Reader
 	crc uint32
@@ -171,6 +173,11 @@ func (d *DumpReader) Load(dir string, log logrus.FieldLogger) (*Store, error) {
 		batch := s.db.NewWriteBatchAt(d.Checkpoint.Index)
 		defer batch.Cancel()
 		batch.SetMaxPendingTxns(2)
+		if d.Extra != nil {
+			if err := d.Extra.Each(batch.Set); err != nil {
+				return err
+			}
+		}
 		for {
 			set, err := d.frame()
 			if err != nil {

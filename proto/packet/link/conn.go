@@ -67,9 +67,10 @@ type Conn struct {
 	renewed time.Time // the write deadline
 
 	// Kept for their slices.
-	read  packet.Read
-	reply packet.Reply
-	ack   packet.Ack
+	read   packet.Read
+	tokens packet.Tokens
+	reply  packet.Reply
+	ack    packet.Ack
 }
 
 // NewConn wraps an authenticated connection.

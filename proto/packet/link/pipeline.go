@@ -35,10 +35,14 @@ type Pipeline struct {
 	open packet.Open
 }
 
-// OpenPipeline creates a block on every node of open, which must be valid.
-func (p *Pool) OpenPipeline(ctx context.Context, open packet.Open) (*Pipeline, *BadLink) {
+// OpenPipeline creates a block on every node of open, which must be valid. A
+// restricted client passes its token.
+func (p *Pool) OpenPipeline(ctx context.Context, open packet.Open, tokens ...packet.Token) (*Pipeline, *BadLink) {
 	pipe := &Pipeline{pool: p, open: open}
 	c, err := p.begin(ctx, open.Nodes[0].Address, Limit(p.Silence), func(c *Conn) error {
+		if len(tokens) > 0 {
+			c.Queue(packet.Tokens(tokens).Append)
+		}
 		if err := c.Send(open.Append); err != nil {
 			return err
 		}

@@ -12,6 +12,8 @@ import (
 type Range struct {
 	Block, Offset uint64
 	Buf           []byte
+	// Token allows a restricted client to read from Offset on.
+	Token *packet.Token
 }
 
 // span is the chunks that cover the range.
@@ -20,10 +22,13 @@ func (r Range) span() packet.Span {
 	return packet.Span{Block: r.Block, Offset: start, Length: packet.Pad(r.Offset+uint64(len(r.Buf))) - start}
 }
 
-// Cut splits off the longest head of the range that fits a request.
+// Cut splits off the longest head of the range that fits a request, and its token.
 func (r Range) Cut() (head, rest Range) {
 	n := min(len(r.Buf), packet.MaxData-int(r.Offset%packet.ChunkSize))
-	return Range{r.Block, r.Offset, r.Buf[:n]}, Range{r.Block, r.Offset + uint64(n), r.Buf[n:]}
+	if r.Token != nil {
+		n = min(n, int(r.Token.End-r.Offset))
+	}
+	return Range{r.Block, r.Offset, r.Buf[:n], r.Token}, Range{r.Block, r.Offset + uint64(n), r.Buf[n:], nil}
 }
 
 // Miss is a part of ranges[Index] that a node could not supply.
@@ -56,9 +61,15 @@ func (p *Pool) Read(ctx context.Context, at *pb.Location, ranges []Range, patien
 }
 
 func (c *Conn) askFor(node uint64, ranges []Range) error {
-	c.read.Node, c.read.Spans = node, c.read.Spans[:0]
+	c.read.Node, c.read.Spans, c.tokens = node, c.read.Spans[:0], c.tokens[:0]
 	for _, r := range ranges {
 		c.read.Spans = append(c.read.Spans, r.span())
+		if r.Token != nil {
+			c.tokens = append(c.tokens, *r.Token)
+		}
+	}
+	if len(c.tokens) > 0 {
+		c.Queue(c.tokens.Append)
 	}
 	if err := c.Send(c.read.Append); err != nil {
 		return err
@@ -124,5 +135,5 @@ func (u *unpacker) miss(offset uint64, place []byte) {
 			return
 		}
 	}
-	u.misses = append(u.misses, Miss{Range{u.Block, offset, place}, u.index, packet.Corrupt})
+	u.misses = append(u.misses, Miss{Range{u.Block, offset, place, u.Token}, u.index, packet.Corrupt})
 }
