@@ -17,6 +17,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/dfs/dfs/tools/files"
 	"github.com/dfs/dfs/tools/logging"
 	"github.com/dfs/dfs/tools/term"
 )
@@ -39,6 +40,9 @@ func main() {
 	root := newRootCommand()
 	root.SetArgs(commandLine(root, os.Args))
 	if err := root.ExecuteContext(ctx); err != nil {
+		if status, ok := errors.AsType[files.Exit](err); ok {
+			os.Exit(int(status))
+		}
 		reportFailure(err)
 		if errors.As(err, new(mountFailure)) {
 			os.Exit(exitMountFailed)
@@ -78,6 +82,7 @@ func newRootCommand() *cobra.Command {
 		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
 		newStatusCommand(), newNodeCommand(), newCredentialCommand(), newQuotaCommand(), newBenchCommand())
 	root.AddCommand(newSnapshotCommand())
+	root.AddCommand(newFileCommands()...)
 	addManual(root)
 	return root
 }

@@ -1,0 +1,211 @@
+package files
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/dfs/dfs/client"
+	"github.com/dfs/dfs/tools/term"
+	"github.com/dfs/dfs/tools/tree"
+)
+
+// Du adds up the space that trees take, without replication.
+type Du struct {
+	Summarize, All, Total  bool
+	Human, Apparent, Bytes bool
+	JSON                   bool
+	// MaxDepth is negative for no limit.
+	MaxDepth int
+}
+
+// duReport is the output of --json. Scripts depend on its names.
+type duReport struct {
+	term.Path
+	usage
+}
+
+type usage struct {
+	Bytes uint64 `json:"bytes"`
+	// Files counts directories too, and the path itself.
+	Files uint64 `json:"files"`
+}
+
+func (u *usage) add(more usage) { u.Bytes, u.Files = u.Bytes+more.Bytes, u.Files+more.Files }
+
+type measuring struct {
+	*Shell
+	Du
+	json *jsonList
+	// Operands and files with several names can be met twice, and count once.
+	operands, counted map[uint64]bool
+	// above has the directories that hold an operand, which their quotas count too.
+	above map[uint64]bool
+}
+
+// Run implements Command.
+func (c *Du) Run(s *Shell, names []string) error {
+	if len(names) == 0 {
+		names = []string{"/"}
+	}
+	json, end := s.list(c.JSON)
+	defer end()
+	m := &measuring{Shell: s, Du: *c, json: json, operands: map[uint64]bool{}, counted: map[uint64]bool{}, above: map[uint64]bool{}}
+	if m.Apparent = c.Apparent || c.Bytes; c.Summarize {
+		m.MaxDepth = 0
+	}
+	if len(names) > 1 {
+		m.noteOperands(names)
+	}
+	var total usage
+	s.each(names, func(name string) error {
+		attr, err := s.stat(name, false)
+		if err == nil {
+			total.add(m.measure(name, attr, 0))
+		}
+		return err
+	})
+	if c.Total {
+		m.print("total", total)
+	}
+	return nil
+}
+
+func (m *measuring) noteOperands(names []string) {
+	for _, name := range names {
+		attr, err := m.stat(name, false)
+		if err != nil {
+			continue
+		}
+		m.operands[attr.Ino] = true
+		dir, _ := tree.Split(name)
+		for _, ino := range tree.Above(m.ctx, m.client, dir) {
+			m.above[ino] = m.above[ino] || ino != attr.Ino
+		}
+	}
+}
+
+func (m *measuring) measure(name string, attr *client.Attr, depth int) usage {
+	if m.counted[attr.Ino] {
+		return usage{}
+	}
+	if m.operands[attr.Ino] || attr.Nlink > 1 && !attr.IsDir() {
+		m.counted[attr.Ino] = true
+	}
+	sum := usage{attr.Allocated, 1}
+	if m.Apparent {
+		sum.Bytes = attr.Size
+	}
+	if attr.IsDir() {
+		sum.add(m.below(name, attr, depth))
+	}
+	if (depth == 0 || attr.IsDir() || m.All) && (m.MaxDepth < 0 || depth <= m.MaxDepth) {
+		m.print(name, sum)
+	}
+	return sum
+}
+
+func (m *measuring) below(name string, attr *client.Attr, depth int) (sum usage) {
+	if depth == m.MaxDepth && !m.Apparent && !m.above[attr.Ino] {
+		if quota, ok, err := m.client.Quota(m.ctx, name); ok && err == nil {
+			return usage{quota.Bytes, quota.Files}
+		}
+	}
+	m.fail(name, m.withDir(name, func(dir *client.File) error {
+		return tree.Entries(m.ctx, dir, func(entry fs.DirEntry) {
+			child := tree.Join(name, entry.Name())
+			if attr, err := m.stat(child, false); !tree.Missing(err) && !m.fail(child, err) {
+				sum.add(m.measure(child, attr, depth+1))
+			}
+		})
+	}))
+	return sum
+}
+
+func (m *measuring) print(name string, u usage) {
+	unit := uint64(1024)
+	if m.Bytes {
+		unit = 1
+	}
+	switch {
+	case m.ctx.Err() != nil: // The sum is not whole.
+	case m.JSON:
+		m.json.add(duReport{term.NewPath(name), u})
+	default:
+		fmt.Fprintf(m.out, "%s\t%s\n", amount(u.Bytes, unit, m.Human), m.shown(name))
+	}
+	if m.terminal {
+		m.flush()
+	}
+}
+
+// Df shows the room for files.
+type Df struct{ Human, JSON bool }
+
+// dfReport is the output of --json. Scripts depend on its names.
+type dfReport struct {
+	term.Path
+	// Limit is "cluster" or "quota".
+	Limit string `json:"limit"`
+	Total uint64 `json:"total_bytes"`
+	Used  uint64 `json:"used_bytes"`
+	Free  uint64 `json:"free_bytes"`
+}
+
+// Run implements Command.
+func (c *Df) Run(s *Shell, names []string) error {
+	if len(names) == 0 {
+		names = []string{"/"}
+	}
+	json, end := s.list(c.JSON)
+	defer end()
+	rows := [][]cell{{{"Limit", false}, {"1K-blocks", true}, {"Used", true}, {"Available", true}, {"Use%", true}, {"Path", false}}}
+	if c.Human {
+		rows[0][1].text, rows[0][3].text = "Size", "Avail"
+	}
+	s.each(names, func(name string) error {
+		r, err := s.room(name)
+		size := func(bytes uint64) cell { return cell{amount(bytes, 1024, c.Human), true} }
+		switch {
+		case err != nil:
+		case c.JSON:
+			json.add(r)
+		default:
+			percent := decimal(divideUp(r.Used*100, max(r.Used+r.Free, 1))) + "%"
+			rows = append(rows, []cell{{r.Limit, false}, size(r.Total), size(r.Used), size(r.Free), {percent, true}, {s.shown(name), false}})
+		}
+		return err
+	})
+	if len(rows) > 1 {
+		fmt.Fprintln(s.out, strings.Join(align(rows), "\n"))
+	}
+	return nil
+}
+
+// room is that of the tightest quota above a path, or else the cluster's.
+func (s *Shell) room(name string) (dfReport, error) {
+	attr, err := s.stat(name, true)
+	if err != nil {
+		return dfReport{}, err
+	}
+	space, err := s.client.Space(s.ctx)
+	if err != nil {
+		return dfReport{}, err
+	}
+	r := dfReport{term.NewPath(name), "cluster", space.Total, space.Total - min(space.Free, space.Total), space.Free}
+	if !attr.IsDir() {
+		name, _ = tree.Split(name)
+	}
+	least := uint64(client.NoLimit)
+	for dir := range tree.Above(s.ctx, s.client, name) {
+		quota, ok, err := s.client.Quota(s.ctx, dir)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return r, err
+		}
+		if left := quota.MaxBytes - min(quota.Bytes, quota.MaxBytes); ok && quota.MaxBytes != client.NoLimit && left < least {
+			least, r.Limit, r.Total, r.Used, r.Free = left, "quota", quota.MaxBytes, quota.Bytes, min(left, space.Free)
+		}
+	}
+	return r, nil
+}

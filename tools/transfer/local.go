@@ -1,0 +1,218 @@
+package transfer
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/dfs/dfs/client"
+	"github.com/dfs/dfs/tools/tree"
+)
+
+// local is this machine's filesystem, to read.
+type local struct{}
+
+func (local) stat(name string, follow bool) (info, error) { return statAt(unix.AT_FDCWD, name, follow) }
+
+func (local) open(name string, flag int) (file, error) { return openAt(unix.AT_FDCWD, name, flag, 0) }
+
+func statAt(dir int, name string, follow bool) (info, error) {
+	var stat unix.Stat_t
+	flags := unix.AT_SYMLINK_NOFOLLOW
+	if follow {
+		flags = 0
+	}
+	if err := unix.Fstatat(dir, name, &stat, flags); err != nil {
+		return info{}, err
+	}
+	found := localInfo(&stat)
+	if !found.isSymlink() {
+		return found, nil
+	}
+	found.Target = make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(dir, name, found.Target)
+	found.Target = found.Target[:max(n, 0)]
+	return found, err
+}
+
+func openAt(dir int, name string, flag int, perm fs.FileMode) (localFile, error) {
+	for {
+		fd, err := unix.Openat(dir, name, flag&^unix.O_DIRECT|unix.O_CLOEXEC, uint32(perm.Perm()))
+		if err == nil {
+			return localFile{os.NewFile(uintptr(fd), name), fd}, nil
+		} else if err != unix.EINTR {
+			return localFile{}, err
+		}
+	}
+}
+
+// confined is this machine's filesystem, to write: one name, and what is below it.
+// Whatever links it meets there, it never leaves.
+type confined struct {
+	top string
+	// root is opened late, since the copy may have to make it.
+	root func() (*os.Root, error)
+}
+
+// confine also returns the function that closes it.
+func confine(top string) (confined, func()) {
+	var root *os.Root
+	return confined{top, sync.OnceValues(func() (_ *os.Root, err error) {
+			root, err = os.OpenRoot(top)
+			return root, err
+		})}, func() {
+			if root != nil {
+				root.Close()
+			}
+		}
+}
+
+// parent opens the directory that holds name.
+func (c confined) parent(name string) (dir *os.File, base string, err error) {
+	const flags = unix.O_PATH | unix.O_DIRECTORY
+	below, inside := strings.CutPrefix(name, tree.Join(c.top, ""))
+	if !inside || below == "" { // the top itself, or its interim name
+		dirName, base := tree.Split(name)
+		dir, err = os.OpenFile(dirName, flags, 0)
+		return dir, base, err
+	}
+	root, err := c.root()
+	if err != nil {
+		return nil, "", err
+	}
+	dirName, base := tree.Split(below)
+	if base == ".." {
+		return nil, "", syscall.EINVAL
+	}
+	dir, err = root.OpenFile(dirName, flags, 0)
+	return dir, base, err
+}
+
+// at runs a system call on the last name of a path.
+func (c confined) at(name string, call func(dir int, base string) error) error {
+	dir, base, err := c.parent(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return call(int(dir.Fd()), base)
+}
+
+func (c confined) stat(name string, _ bool) (found info, err error) {
+	err = c.at(name, func(dir int, base string) (err error) {
+		found, err = statAt(dir, base, false)
+		return err
+	})
+	return found, err
+}
+
+func (c confined) open(name string, flag int) (f file, err error) {
+	err = c.at(name, func(dir int, base string) (err error) {
+		f, err = openAt(dir, base, flag|unix.O_NOFOLLOW, 0)
+		return err
+	})
+	return f, err
+}
+
+func (c confined) make(name string, like *info) error {
+	return c.at(name, func(dir int, base string) error {
+		switch like.Type() {
+		case syscall.S_IFDIR:
+			return unix.Mkdirat(dir, base, like.Mode&0o7777)
+		case syscall.S_IFLNK:
+			return unix.Symlinkat(string(like.Target), dir, base)
+		}
+		return unix.Mknodat(dir, base, like.Mode, int(like.Rdev))
+	})
+}
+
+func (c confined) link(oldname, newname string) error {
+	return c.at(oldname, func(oldDir int, oldBase string) error {
+		return c.at(newname, func(dir int, base string) error { return unix.Linkat(oldDir, oldBase, dir, base, 0) })
+	})
+}
+
+func (c confined) rename(oldname, newname string) error {
+	return c.at(oldname, func(oldDir int, oldBase string) error {
+		return c.at(newname, func(dir int, base string) error { return unix.Renameat(oldDir, oldBase, dir, base) })
+	})
+}
+
+func (c confined) remove(name string) error {
+	return c.at(name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
+}
+
+func (c confined) mayWrite(name string) error {
+	return c.at(name, func(dir int, base string) error { return unix.Faccessat(dir, base, unix.W_OK, 0) })
+}
+
+func interimName() string { return ".dfs-" + rand.Text() }
+
+func (c confined) stage(name string, perm fs.FileMode, _ client.Layout) (staged, error) {
+	dir, _, err := c.parent(name)
+	if err != nil {
+		return nil, err
+	}
+	s := &localStaged{dir: dir}
+	s.localFile, err = openAt(int(dir.Fd()), ".", unix.O_TMPFILE|unix.O_WRONLY, perm)
+	if err == unix.EOPNOTSUPP { // NFS and FAT have no files without a name.
+		s.interim = interimName()
+		s.localFile, err = openAt(int(dir.Fd()), s.interim, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, perm)
+	}
+	if err != nil {
+		dir.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+type localStaged struct {
+	localFile
+	dir *os.File
+	// interim is the hidden name that the file has, if any.
+	interim string
+}
+
+func (s *localStaged) Publish(name string) error {
+	dir := int(s.dir.Fd())
+	_, base := tree.Split(name)
+	link := func(base string) error {
+		return unix.Linkat(unix.AT_FDCWD, s.path(), dir, base, unix.AT_SYMLINK_FOLLOW)
+	}
+	if s.interim == "" {
+		if err := link(base); err != unix.EEXIST {
+			return err
+		}
+	}
+	// A power cut must not trade the old file for an empty one, and NFS reports a full disk only here.
+	err := s.Sync()
+	if err == nil && s.interim == "" {
+		s.interim = interimName()
+		err = link(s.interim)
+	}
+	if err == nil {
+		err = unix.Renameat(dir, s.interim, dir, base)
+	}
+	if err == nil {
+		s.interim = ""
+	}
+	return err
+}
+
+func (s *localStaged) Close() error {
+	defer s.dir.Close()
+	err := s.localFile.Close()
+	if s.interim != "" {
+		if left := unix.Unlinkat(int(s.dir.Fd()), s.interim, 0); !errors.Is(left, fs.ErrNotExist) {
+			err = cmp.Or(err, left)
+		}
+	}
+	return err
+}
