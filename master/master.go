@@ -20,6 +20,7 @@ import (
 	"github.com/dfs/dfs/master/credentials"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/master/session"
+	"github.com/dfs/dfs/master/snapshot"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -87,6 +88,7 @@ func Start(config Config) (*Server, error) {
 	pb.RegisterAdminServer(s.grpc, admin{server: s})
 	pb.RegisterWatchServer(s.grpc, watch{server: s})
 	blocks.Register(s.grpc, s.blockMap)
+	snapshot.Register(s.grpc, s.snapshots)
 	credentials.Register(s.grpc, s.credentials)
 
 	s.running.Go(func() { s.stop(s.grpc.Serve(config.Listener)) })
@@ -137,6 +139,14 @@ func (s *Server) credentials() (*credentials.Registry, error) {
 		return nil, err
 	}
 	return service.Credentials(), nil
+}
+
+func (s *Server) snapshots() (*snapshot.Manager, error) {
+	service, err := s.current()
+	if err != nil {
+		return nil, err
+	}
+	return service.Snapshots(), nil
 }
 
 // Done is closed when the server stops, also by itself.

@@ -18,10 +18,12 @@ import (
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master/blocks"
 	"github.com/dfs/dfs/master/credentials"
+	"github.com/dfs/dfs/master/history"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/lease"
 	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/master/replica"
+	"github.com/dfs/dfs/master/snapshot"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -47,6 +49,7 @@ type Service struct {
 	config      Config
 	reign       *replica.Reign
 	blocks      *blocks.Manager
+	snapshots   *snapshot.Manager
 	credentials *credentials.Registry
 	// background counts the goroutines that work for calls.
 	background sync.WaitGroup
@@ -93,6 +96,9 @@ func New(reign *replica.Reign, config Config) (*Service, error) {
 		return nil, err
 	}
 	s.blocks, err = blocks.New(s, blocks.Config{Key: config.Key, Log: config.Log, Members: config.Masters, Roster: s.credentials.Roster, DeadAfter: config.RepairAfter})
+	if err == nil {
+		s.snapshots, err = snapshot.New(reign.Context(), snapshotHost{s}, s.blocks, config.Log)
+	}
 	return s, err
 }
 
@@ -105,6 +111,7 @@ func (s *Service) Run() {
 	s.background.Go(func() { s.blocks.Run(ctx) })
 	s.background.Go(func() { s.tidy(ctx) })
 	s.background.Go(func() { s.compact(ctx) })
+	s.background.Go(s.snapshots.Run)
 	s.watchSessions(ctx)
 	s.mu.Lock()
 	s.stopped = true
@@ -138,7 +145,8 @@ func (s *Service) unlock(own *conn) {
 }
 
 func (s *Service) namespace(tx kv.Txn, now int64) *namespace.Tx {
-	return &namespace.Tx{KV: tx, Blocks: s.blocks, NewID: s.NewID, Now: now}
+	versioned := history.Wrap(tx)
+	return &namespace.Tx{KV: versioned, History: versioned, Blocks: s.blocks, NewID: s.NewID, Now: now}
 }
 
 // Update runs change in a transaction, which is committed unless change fails.
@@ -176,7 +184,7 @@ func (s *Service) ClusterID() uint64 { return s.reign.ClusterID() }
 // DropTail removes bytes that a power cut took from a file. They are gone whatever
 // clients have cached, so the recall need not come first.
 func (s *Service) DropTail(tx kv.Txn, ino, block, length uint64) (done bool) {
-	ns := s.namespace(tx, 0)
+	ns := &namespace.Tx{KV: tx, Blocks: s.blocks, NewID: s.NewID} // snapshots lose them too
 	done = ns.DropTail(ino, block, length)
 	ns.Finish()
 	s.recall(0, ino, pb.Level_PIN)
