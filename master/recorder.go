@@ -58,7 +58,7 @@ func (r *recorder) sample(service *session.Service) {
 		return // The reign is over.
 	}
 	activity, sample := before.Next(timeline.Reading{
-		Time: time.Now(), Clients: service.Traffic(),
+		Time: time.Now(), Clients: service.Traffic(), Nodes: service.Blocks().Traffic(),
 		Calls: service.Meters().Calls.Load(), Backlog: backlog(status),
 	})
 	if r.activity.CompareAndSwap(before, activity) {

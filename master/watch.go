@@ -85,7 +85,7 @@ func (w watch) EvictClient(ctx context.Context, request *pb.EvictClientRequest) 
 	return &pb.EvictClientReply{}, w.failure(service.Evict(ctx, request.GetId()))
 }
 
-func (w watch) Browse(_ context.Context, request *pb.BrowseRequest) (*pb.Page, error) {
+func (w watch) GetPage(_ context.Context, request *pb.PageRequest) (*pb.Page, error) {
 	service, err := w.server.current()
 	if err != nil {
 		return nil, err

@@ -165,7 +165,7 @@ func (a *Agent) Stats() *pb.NodeStats {
 	usage := a.Store.Usage()
 	stats := &pb.NodeStats{
 		Total: usage.Capacity, Free: usage.Free, Replicas: &usage.Replicas, Load: uint32(a.Transfers.Load()),
-		FailedDisks: a.Registration.GetStats().GetFailedDisks(),
+		FailedDisks: a.Registration.GetStats().GetFailedDisks(), Traffic: a.traffic(),
 	}
 	for _, disk := range a.Store.Disks() {
 		if disk.Err != nil {

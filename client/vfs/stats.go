@@ -35,7 +35,8 @@ func (v *FS) Stats() Stats {
 func (v *FS) Traffic() *pb.Traffic {
 	stats := v.Stats()
 	return &pb.Traffic{
-		AgeNanos: int64(v.session.Now()), Requests: stats.MasterCalls, ReadBytes: stats.BytesRead, WrittenBytes: stats.BytesWritten,
+		AgeNanos: int64(v.session.Now()), Requests: stats.MasterCalls, WrittenBytes: stats.BytesWritten,
+		ReadBytes: stats.BytesRead, ShortCircuitBytes: stats.ShortCircuitBytes,
 		Calls: v.meters.calls.Latency(), Reads: v.blocks.ReadLatency(),
 	}
 }

@@ -3,9 +3,6 @@
 package browse
 
 import (
-	"bytes"
-	"syscall"
-
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/kv"
@@ -13,12 +10,8 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-const (
-	// PageSize is the most entries or ranges on a page.
-	PageSize = 100
-	// maxDepth bounds the names in a path.
-	maxDepth = 2048
-)
+// pageSize is the most entries or ranges on a page.
+const pageSize = 100
 
 // Browser is the store and the block map of a reign.
 type Browser struct {
@@ -32,16 +25,12 @@ func (b Browser) read(look func(*namespace.Tx) error) error {
 }
 
 // Page describes a path, and lists a directory's entries or a file's ranges.
-func (b Browser) Page(request *pb.BrowseRequest) (*pb.Page, error) {
-	ino, err := b.resolve(request.GetPath())
-	if err != nil {
-		return nil, err
-	}
+func (b Browser) Page(request *pb.PageRequest) (*pb.Page, error) {
 	page := new(pb.Page)
 	return page, b.read(func(ns *namespace.Tx) (err error) {
-		switch page.Inode, err = ns.Inode(ino); {
+		switch page.Inode, err = ns.Resolve(string(request.GetPath())); {
 		case err != nil:
-			return syscall.ENOENT
+			return err
 		case posix.IsDir(page.Inode):
 			return listEntries(ns, page, request.GetFrom())
 		case posix.IsRegular(page.Inode):
@@ -51,30 +40,11 @@ func (b Browser) Page(request *pb.BrowseRequest) (*pb.Page, error) {
 	})
 }
 
-func (b Browser) resolve(path []byte) (ino uint64, err error) {
-	names := bytes.FieldsFunc(path, func(r rune) bool { return r == '/' })
-	if len(names) > maxDepth {
-		return 0, syscall.ENAMETOOLONG
-	}
-	ino = posix.RootIno
-	for _, name := range names {
-		err = b.read(func(ns *namespace.Tx) (err error) {
-			if ino, err = ns.Lookup(&pb.Lookup{Dir: ino, Name: name}); err == nil && ino == 0 {
-				return syscall.ENOENT
-			}
-			return err
-		})
-		if err != nil {
-			break
-		}
-	}
-	return ino, err
-}
-
 func listEntries(ns *namespace.Tx, page *pb.Page, after uint64) error {
+	ns.Entries = nil // those on the way here
 	end, err := ns.List(&pb.List{Dir: page.Inode.Ino, After: after})
-	entries := ns.Entries[:min(len(ns.Entries), PageSize)]
-	if len(entries) > 0 && (!end || len(ns.Entries) > PageSize) {
+	entries := ns.Entries[:min(len(ns.Entries), pageSize)]
+	if len(entries) > 0 && (!end || len(ns.Entries) > pageSize) {
 		page.Next = entries[len(entries)-1].Cookie
 	}
 	for _, e := range entries {
@@ -87,8 +57,8 @@ func listEntries(ns *namespace.Tx, page *pb.Page, after uint64) error {
 
 func (b Browser) listRanges(ns *namespace.Tx, page *pb.Page, offset uint64) error {
 	extents, _, err := ns.MapExtents(&pb.MapExtents{Ino: page.Inode.Ino, Offset: offset})
-	if len(extents) > PageSize {
-		extents, page.Next = extents[:PageSize], extents[PageSize].Offset
+	if len(extents) > pageSize {
+		extents, page.Next = extents[:pageSize], extents[pageSize].Offset
 	}
 	for _, e := range extents {
 		placed := &pb.PlacedRange{Extent: e}

@@ -55,6 +55,7 @@ const (
 	Parents     Space = 'a' // inode, directory
 	Chores      Space = 'q' // id, inode
 	Sessions    Space = 's' // session
+	Evictions   Space = 'v' // session
 	Quotas      Space = 'u' // id
 	Recounts    Space = 'r' // place in the stack
 	Xattrs      Space = 'x' // inode

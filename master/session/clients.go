@@ -74,6 +74,9 @@ func (s *Service) Clients() (clients []*pb.ClientStatus) {
 			c.State = pb.ClientStatus_DISCONNECTED
 		default:
 			c.Host, c.Waiting = ss.conn.client.String(), uint32(len(ss.conn.waiting))
+			if credential := ss.conn.credential; credential != nil {
+				c.Credential = credential.Name
+			}
 		}
 		clients = append(clients, c)
 	}

@@ -14,8 +14,6 @@ var ErrNoSuchClient = errors.New("no client has that id")
 
 var errEvicted = errors.New("the client was evicted")
 
-const evictions kv.Space = 'v'
-
 // Evict bars a session for good, and returns once all that it held is free.
 //
 // That cannot be at once: the client trusts its leases until it learns of this, or
@@ -24,9 +22,9 @@ const evictions kv.Space = 'v'
 func (s *Service) Evict(ctx context.Context, id uint64) error {
 	index, err := s.Update(func(tx kv.Txn) error {
 		if ss := s.sessions[id]; ss != nil {
-			kv.Store(tx, evictions.Key(id), ss.record)
+			kv.Store(tx, kv.Evictions.Key(id), ss.record)
 			s.detach(ss.conn)
-		} else if tx.Get(evictions.Key(id)) == nil {
+		} else if tx.Get(kv.Evictions.Key(id)) == nil {
 			return ErrNoSuchClient
 		}
 		return nil
@@ -64,7 +62,7 @@ func (s *Service) refuseEvicted(c *conn, id uint64) error {
 		return nil
 	}
 	_, err := s.update(func(tx kv.Txn) error {
-		if tx.Get(evictions.Key(id)) != nil {
+		if tx.Get(kv.Evictions.Key(id)) != nil {
 			return errEvicted
 		}
 		return nil

@@ -20,6 +20,8 @@ type Activity struct {
 	Clients, Nodes map[uint64]*pb.Rates
 	// Calls and Reads add up the latencies that clients have reported.
 	Calls, Reads meter.Sum
+	// ShortCircuitBytes adds up what they have read from chunkds' files by themselves.
+	ShortCircuitBytes uint64
 
 	last Reading
 }
@@ -29,7 +31,10 @@ func Begin(now time.Time) *Activity { return &Activity{last: Reading{Time: now}}
 
 // Next takes in a reading, and describes the time since the one before.
 func (a *Activity) Next(r Reading) (*Activity, *pb.Sample) {
-	next := &Activity{Clients: map[uint64]*pb.Rates{}, Nodes: map[uint64]*pb.Rates{}, Calls: a.Calls, Reads: a.Reads, last: r}
+	next := &Activity{
+		Clients: map[uint64]*pb.Rates{}, Nodes: map[uint64]*pb.Rates{},
+		Calls: a.Calls, Reads: a.Reads, ShortCircuitBytes: a.ShortCircuitBytes, last: r,
+	}
 	elapsed := r.Time.Sub(a.last.Time)
 	sample := &pb.Sample{
 		Millis: r.Time.UnixMilli(), Backlog: r.Backlog, Chunkds: new(pb.Rates),
@@ -43,6 +48,8 @@ func (a *Activity) Next(r Reading) (*Activity, *pb.Sample) {
 		reads.AddGain(before.GetReads(), now.GetReads())
 		next.Calls.AddGain(before.GetCalls(), now.GetCalls())
 		next.Reads.AddGain(before.GetReads(), now.GetReads())
+		next.ShortCircuitBytes += meter.Gain(before.GetShortCircuitBytes(), now.GetShortCircuitBytes())
+		sample.Chunkds.ReadBytes += rate(before, now, (*pb.Traffic).GetShortCircuitBytes)
 	}
 	for id, now := range r.Nodes {
 		node, sum := rates(baseline(a.last.Nodes[id], now, elapsed), now), sample.Chunkds
@@ -68,19 +75,20 @@ func baseline(before, now *pb.Traffic, elapsed time.Duration) *pb.Traffic {
 	return now
 }
 
-// rates go by the sender's clock, so a late heartbeat does not bend them.
 func rates(before, now *pb.Traffic) *pb.Rates {
+	return &pb.Rates{
+		ReadBytes: rate(before, now, (*pb.Traffic).GetReadBytes), WrittenBytes: rate(before, now, (*pb.Traffic).GetWrittenBytes),
+		Requests: rate(before, now, (*pb.Traffic).GetRequests), CopiedBytes: rate(before, now, (*pb.Traffic).GetCopiedBytes),
+	}
+}
+
+// rate goes by the sender's clock, so a late heartbeat does not bend it.
+func rate(before, now *pb.Traffic, count func(*pb.Traffic) uint64) float64 {
 	seconds := time.Duration(now.GetAgeNanos() - before.GetAgeNanos()).Seconds()
 	if seconds <= 0 {
-		return new(pb.Rates)
+		return 0
 	}
-	rate := func(count func(*pb.Traffic) uint64) float64 {
-		return float64(meter.Gain(count(before), count(now))) / seconds
-	}
-	return &pb.Rates{
-		ReadBytes: rate((*pb.Traffic).GetReadBytes), WrittenBytes: rate((*pb.Traffic).GetWrittenBytes),
-		Requests: rate((*pb.Traffic).GetRequests), CopiedBytes: rate((*pb.Traffic).GetCopiedBytes),
-	}
+	return float64(meter.Gain(count(before), count(now))) / seconds
 }
 
 func quantiles(s meter.Sum) *pb.Quantiles {

@@ -33,11 +33,13 @@ type Traffic struct {
 	// The bytes that a chunkd has fetched for repair, balancing and compaction.
 	CopiedBytes uint64 `protobuf:"varint,5,opt,name=copied_bytes,json=copiedBytes,proto3" json:"copied_bytes,omitempty"`
 	// A client's waits for the master and for chunkds; a chunkd's for its disks.
-	Calls         *Latency `protobuf:"bytes,6,opt,name=calls,proto3" json:"calls,omitempty"`
-	Reads         *Latency `protobuf:"bytes,7,opt,name=reads,proto3" json:"reads,omitempty"`
-	Syncs         *Latency `protobuf:"bytes,8,opt,name=syncs,proto3" json:"syncs,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Calls *Latency `protobuf:"bytes,6,opt,name=calls,proto3" json:"calls,omitempty"`
+	Reads *Latency `protobuf:"bytes,7,opt,name=reads,proto3" json:"reads,omitempty"`
+	Syncs *Latency `protobuf:"bytes,8,opt,name=syncs,proto3" json:"syncs,omitempty"`
+	// The part of a client's read_bytes that no chunkd served.
+	ShortCircuitBytes uint64 `protobuf:"varint,9,opt,name=short_circuit_bytes,json=shortCircuitBytes,proto3" json:"short_circuit_bytes,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Traffic) Reset() {
@@ -124,6 +126,13 @@ func (x *Traffic) GetSyncs() *Latency {
 		return x.Syncs
 	}
 	return nil
+}
+
+func (x *Traffic) GetShortCircuitBytes() uint64 {
+	if x != nil {
+		return x.ShortCircuitBytes
+	}
+	return 0
 }
 
 // Latency is a histogram with the buckets of package internal/meter.
@@ -443,7 +452,7 @@ var File_proto_pb_activity_proto protoreflect.FileDescriptor
 
 const file_proto_pb_activity_proto_rawDesc = "" +
 	"\n" +
-	"\x17proto/pb/activity.proto\x12\x06dfs.v1\"\x9e\x02\n" +
+	"\x17proto/pb/activity.proto\x12\x06dfs.v1\"\xce\x02\n" +
 	"\aTraffic\x12\x1b\n" +
 	"\tage_nanos\x18\x01 \x01(\x03R\bageNanos\x12\x1d\n" +
 	"\n" +
@@ -453,7 +462,8 @@ const file_proto_pb_activity_proto_rawDesc = "" +
 	"\fcopied_bytes\x18\x05 \x01(\x04R\vcopiedBytes\x12%\n" +
 	"\x05calls\x18\x06 \x01(\v2\x0f.dfs.v1.LatencyR\x05calls\x12%\n" +
 	"\x05reads\x18\a \x01(\v2\x0f.dfs.v1.LatencyR\x05reads\x12%\n" +
-	"\x05syncs\x18\b \x01(\v2\x0f.dfs.v1.LatencyR\x05syncs\"B\n" +
+	"\x05syncs\x18\b \x01(\v2\x0f.dfs.v1.LatencyR\x05syncs\x12.\n" +
+	"\x13short_circuit_bytes\x18\t \x01(\x04R\x11shortCircuitBytes\"B\n" +
 	"\aLatency\x12\x16\n" +
 	"\x06counts\x18\x01 \x03(\x04R\x06counts\x12\x1f\n" +
 	"\vtotal_nanos\x18\x02 \x01(\x04R\n" +

@@ -48,6 +48,11 @@ func (m *Traffic) MarshalToSizedBufferVT(dAtA []byte) (int, error) {
 		i -= len(m.unknownFields)
 		copy(dAtA[i:], m.unknownFields)
 	}
+	if m.ShortCircuitBytes != 0 {
+		i = protohelpers.EncodeVarint(dAtA, i, uint64(m.ShortCircuitBytes))
+		i--
+		dAtA[i] = 0x48
+	}
 	if m.Syncs != nil {
 		size, err := m.Syncs.MarshalToSizedBufferVT(dAtA[:i])
 		if err != nil {
@@ -430,6 +435,9 @@ func (m *Traffic) SizeVT() (n int) {
 		l = m.Syncs.SizeVT()
 		n += 1 + l + protohelpers.SizeOfVarint(uint64(l))
 	}
+	if m.ShortCircuitBytes != 0 {
+		n += 1 + protohelpers.SizeOfVarint(uint64(m.ShortCircuitBytes))
+	}
 	n += len(m.unknownFields)
 	return n
 }
@@ -775,6 +783,25 @@ func (m *Traffic) UnmarshalVT(dAtA []byte) error {
 				return err
 			}
 			iNdEx = postIndex
+		case 9:
+			if wireType != 0 {
+				return fmt.Errorf("proto: wrong wireType = %d for field ShortCircuitBytes", wireType)
+			}
+			m.ShortCircuitBytes = 0
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return protohelpers.ErrIntOverflow
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				m.ShortCircuitBytes |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
 		default:
 			iNdEx = preIndex
 			skippy, err := protohelpers.Skip(dAtA[iNdEx:])

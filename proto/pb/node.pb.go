@@ -351,9 +351,10 @@ type NodeStats struct {
 	Total uint64                 `protobuf:"varint,1,opt,name=total,proto3" json:"total,omitempty"`
 	Free  uint64                 `protobuf:"varint,2,opt,name=free,proto3" json:"free,omitempty"`
 	// Transfers in progress.
-	Load          uint32  `protobuf:"varint,3,opt,name=load,proto3" json:"load,omitempty"`
-	FailedDisks   uint32  `protobuf:"varint,4,opt,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
-	Replicas      *uint64 `protobuf:"varint,5,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	Load          uint32   `protobuf:"varint,3,opt,name=load,proto3" json:"load,omitempty"`
+	FailedDisks   uint32   `protobuf:"varint,4,opt,name=failed_disks,json=failedDisks,proto3" json:"failed_disks,omitempty"`
+	Replicas      *uint64  `protobuf:"varint,5,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	Traffic       *Traffic `protobuf:"bytes,20,opt,name=traffic,proto3" json:"traffic,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -421,6 +422,13 @@ func (x *NodeStats) GetReplicas() uint64 {
 		return *x.Replicas
 	}
 	return 0
+}
+
+func (x *NodeStats) GetTraffic() *Traffic {
+	if x != nil {
+		return x.Traffic
+	}
+	return nil
 }
 
 // FromNode's fields take effect in the order of their numbers, and a later
@@ -1492,7 +1500,7 @@ var File_proto_pb_node_proto protoreflect.FileDescriptor
 
 const file_proto_pb_node_proto_rawDesc = "" +
 	"\n" +
-	"\x13proto/pb/node.proto\x12\x06dfs.v1\x1a\x14proto/pb/admin.proto\x1a\x14proto/pb/block.proto\x1a\x14proto/pb/inode.proto\"\xef\x01\n" +
+	"\x13proto/pb/node.proto\x12\x06dfs.v1\x1a\x17proto/pb/activity.proto\x1a\x14proto/pb/admin.proto\x1a\x14proto/pb/block.proto\x1a\x14proto/pb/inode.proto\"\xef\x01\n" +
 	"\fRegistration\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\x04R\acluster\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\x04R\x04node\x12 \n" +
@@ -1506,13 +1514,14 @@ const file_proto_pb_node_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\fR\x04path\"(\n" +
 	"\fIntroduction\x12\x18\n" +
-	"\acluster\x18\x01 \x01(\x04R\acluster\"\x9a\x01\n" +
+	"\acluster\x18\x01 \x01(\x04R\acluster\"\xc5\x01\n" +
 	"\tNodeStats\x12\x14\n" +
 	"\x05total\x18\x01 \x01(\x04R\x05total\x12\x12\n" +
 	"\x04free\x18\x02 \x01(\x04R\x04free\x12\x12\n" +
 	"\x04load\x18\x03 \x01(\rR\x04load\x12!\n" +
 	"\ffailed_disks\x18\x04 \x01(\rR\vfailedDisks\x12\x1f\n" +
-	"\breplicas\x18\x05 \x01(\x04H\x00R\breplicas\x88\x01\x01B\v\n" +
+	"\breplicas\x18\x05 \x01(\x04H\x00R\breplicas\x88\x01\x01\x12)\n" +
+	"\atraffic\x18\x14 \x01(\v2\x0f.dfs.v1.TrafficR\atrafficB\v\n" +
 	"\t_replicas\"\xcc\x01\n" +
 	"\bFromNode\x128\n" +
 	"\fregistration\x18\x01 \x01(\v2\x14.dfs.v1.RegistrationR\fregistration\x12'\n" +
@@ -1658,40 +1667,42 @@ var file_proto_pb_node_proto_goTypes = []any{
 	(*BlockRecord)(nil),     // 16: dfs.v1.BlockRecord
 	(*ReplicaRecord)(nil),   // 17: dfs.v1.ReplicaRecord
 	(*BlockTotals)(nil),     // 18: dfs.v1.BlockTotals
-	(*Block)(nil),           // 19: dfs.v1.Block
-	(*Extent)(nil),          // 20: dfs.v1.Extent
-	(NodeMode)(0),           // 21: dfs.v1.NodeMode
+	(*Traffic)(nil),         // 19: dfs.v1.Traffic
+	(*Block)(nil),           // 20: dfs.v1.Block
+	(*Extent)(nil),          // 21: dfs.v1.Extent
+	(NodeMode)(0),           // 22: dfs.v1.NodeMode
 }
 var file_proto_pb_node_proto_depIdxs = []int32{
 	3,  // 0: dfs.v1.Registration.disks:type_name -> dfs.v1.Disk
 	5,  // 1: dfs.v1.Registration.stats:type_name -> dfs.v1.NodeStats
-	2,  // 2: dfs.v1.FromNode.registration:type_name -> dfs.v1.Registration
-	5,  // 3: dfs.v1.FromNode.stats:type_name -> dfs.v1.NodeStats
-	9,  // 4: dfs.v1.FromNode.changes:type_name -> dfs.v1.ReplicaReport
-	14, // 5: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
-	10, // 6: dfs.v1.ToNode.task:type_name -> dfs.v1.Task
-	8,  // 7: dfs.v1.ToNode.roster:type_name -> dfs.v1.Roster
-	0,  // 8: dfs.v1.Task.kind:type_name -> dfs.v1.Task.Kind
-	19, // 9: dfs.v1.Task.block:type_name -> dfs.v1.Block
-	11, // 10: dfs.v1.Task.parts:type_name -> dfs.v1.Part
-	19, // 11: dfs.v1.Task.sources:type_name -> dfs.v1.Block
-	13, // 12: dfs.v1.Manifest.origins:type_name -> dfs.v1.Origin
-	20, // 13: dfs.v1.Origin.from:type_name -> dfs.v1.Extent
-	9,  // 14: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
-	3,  // 15: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
-	21, // 16: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
-	5,  // 17: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
-	17, // 18: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
-	1,  // 19: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
-	2,  // 20: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
-	6,  // 21: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
-	4,  // 22: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
-	7,  // 23: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
-	22, // [22:24] is the sub-list for method output_type
-	20, // [20:22] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	19, // 2: dfs.v1.NodeStats.traffic:type_name -> dfs.v1.Traffic
+	2,  // 3: dfs.v1.FromNode.registration:type_name -> dfs.v1.Registration
+	5,  // 4: dfs.v1.FromNode.stats:type_name -> dfs.v1.NodeStats
+	9,  // 5: dfs.v1.FromNode.changes:type_name -> dfs.v1.ReplicaReport
+	14, // 6: dfs.v1.FromNode.results:type_name -> dfs.v1.TaskResult
+	10, // 7: dfs.v1.ToNode.task:type_name -> dfs.v1.Task
+	8,  // 8: dfs.v1.ToNode.roster:type_name -> dfs.v1.Roster
+	0,  // 9: dfs.v1.Task.kind:type_name -> dfs.v1.Task.Kind
+	20, // 10: dfs.v1.Task.block:type_name -> dfs.v1.Block
+	11, // 11: dfs.v1.Task.parts:type_name -> dfs.v1.Part
+	20, // 12: dfs.v1.Task.sources:type_name -> dfs.v1.Block
+	13, // 13: dfs.v1.Manifest.origins:type_name -> dfs.v1.Origin
+	21, // 14: dfs.v1.Origin.from:type_name -> dfs.v1.Extent
+	9,  // 15: dfs.v1.TaskResult.replicas:type_name -> dfs.v1.ReplicaReport
+	3,  // 16: dfs.v1.NodeRecord.disks:type_name -> dfs.v1.Disk
+	22, // 17: dfs.v1.NodeRecord.mode:type_name -> dfs.v1.NodeMode
+	5,  // 18: dfs.v1.NodeRecord.stats:type_name -> dfs.v1.NodeStats
+	17, // 19: dfs.v1.BlockRecord.replicas:type_name -> dfs.v1.ReplicaRecord
+	1,  // 20: dfs.v1.BlockRecord.health:type_name -> dfs.v1.BlockRecord.Health
+	2,  // 21: dfs.v1.Nodes.Introduce:input_type -> dfs.v1.Registration
+	6,  // 22: dfs.v1.Nodes.Attend:input_type -> dfs.v1.FromNode
+	4,  // 23: dfs.v1.Nodes.Introduce:output_type -> dfs.v1.Introduction
+	7,  // 24: dfs.v1.Nodes.Attend:output_type -> dfs.v1.ToNode
+	23, // [23:25] is the sub-list for method output_type
+	21, // [21:23] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_node_proto_init() }
@@ -1699,6 +1710,7 @@ func file_proto_pb_node_proto_init() {
 	if File_proto_pb_node_proto != nil {
 		return
 	}
+	file_proto_pb_activity_proto_init()
 	file_proto_pb_admin_proto_init()
 	file_proto_pb_block_proto_init()
 	file_proto_pb_inode_proto_init()

@@ -276,8 +276,10 @@ type ClientStatus struct {
 	Waiting uint32 `protobuf:"varint,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	Rates   *Rates `protobuf:"bytes,7,opt,name=rates,proto3" json:"rates,omitempty"`
 	// ListClients adds this. Unless the client answered, it has only the master's locks.
-	Open          *OpenFiles `protobuf:"bytes,8,opt,name=open,proto3" json:"open,omitempty"`
-	Answered      bool       `protobuf:"varint,9,opt,name=answered,proto3" json:"answered,omitempty"`
+	Open     *OpenFiles `protobuf:"bytes,8,opt,name=open,proto3" json:"open,omitempty"`
+	Answered bool       `protobuf:"varint,9,opt,name=answered,proto3" json:"answered,omitempty"`
+	// The name of its restricted credential, while it is connected.
+	Credential    string `protobuf:"bytes,10,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,13 @@ func (x *ClientStatus) GetAnswered() bool {
 		return x.Answered
 	}
 	return false
+}
+
+func (x *ClientStatus) GetCredential() string {
+	if x != nil {
+		return x.Credential
+	}
+	return ""
 }
 
 // Rates are per second.
@@ -593,7 +602,8 @@ type Sample struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Since 1970.
 	Millis int64 `protobuf:"varint,1,opt,name=millis,proto3" json:"millis,omitempty"`
-	// The sum over the chunkds, so a written byte counts once for each copy.
+	// The sum over the chunkds, so a written byte counts once for each copy. Reads
+	// include those that clients make of a chunkd's files by themselves.
 	Chunkds *Rates `protobuf:"bytes,2,opt,name=chunkds,proto3" json:"chunkds,omitempty"`
 	// Requests to the master, per second.
 	Calls float64 `protobuf:"fixed64,3,opt,name=calls,proto3" json:"calls,omitempty"`
@@ -909,7 +919,7 @@ func (*EvictClientReply) Descriptor() ([]byte, []int) {
 	return file_proto_pb_watch_proto_rawDescGZIP(), []int{13}
 }
 
-type BrowseRequest struct {
+type PageRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absolute, without symbolic links on the way.
 	Path []byte `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
@@ -919,20 +929,20 @@ type BrowseRequest struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *BrowseRequest) Reset() {
-	*x = BrowseRequest{}
+func (x *PageRequest) Reset() {
+	*x = PageRequest{}
 	mi := &file_proto_pb_watch_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *BrowseRequest) String() string {
+func (x *PageRequest) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*BrowseRequest) ProtoMessage() {}
+func (*PageRequest) ProtoMessage() {}
 
-func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
+func (x *PageRequest) ProtoReflect() protoreflect.Message {
 	mi := &file_proto_pb_watch_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -944,19 +954,19 @@ func (x *BrowseRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use BrowseRequest.ProtoReflect.Descriptor instead.
-func (*BrowseRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use PageRequest.ProtoReflect.Descriptor instead.
+func (*PageRequest) Descriptor() ([]byte, []int) {
 	return file_proto_pb_watch_proto_rawDescGZIP(), []int{14}
 }
 
-func (x *BrowseRequest) GetPath() []byte {
+func (x *PageRequest) GetPath() []byte {
 	if x != nil {
 		return x.Path
 	}
 	return nil
 }
 
-func (x *BrowseRequest) GetFrom() uint64 {
+func (x *PageRequest) GetFrom() uint64 {
 	if x != nil {
 		return x.From
 	}
@@ -1258,7 +1268,7 @@ const file_proto_pb_watch_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1c\n" +
 	"\treachable\x18\x02 \x01(\bR\treachable\x12\x18\n" +
 	"\alearner\x18\x03 \x01(\bR\alearner\x12\x10\n" +
-	"\x03lag\x18\x04 \x01(\x04R\x03lag\"\xc8\x02\n" +
+	"\x03lag\x18\x04 \x01(\x04R\x03lag\"\xe8\x02\n" +
 	"\fClientStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1268,7 +1278,11 @@ const file_proto_pb_watch_proto_rawDesc = "" +
 	"\awaiting\x18\x06 \x01(\rR\awaiting\x12#\n" +
 	"\x05rates\x18\a \x01(\v2\r.dfs.v1.RatesR\x05rates\x12%\n" +
 	"\x04open\x18\b \x01(\v2\x11.dfs.v1.OpenFilesR\x04open\x12\x1a\n" +
-	"\banswered\x18\t \x01(\bR\banswered\"4\n" +
+	"\banswered\x18\t \x01(\bR\banswered\x12\x1e\n" +
+	"\n" +
+	"credential\x18\n" +
+	" \x01(\tR\n" +
+	"credential\"4\n" +
 	"\x05State\x12\r\n" +
 	"\tCONNECTED\x10\x00\x12\x10\n" +
 	"\fDISCONNECTED\x10\x01\x12\n" +
@@ -1306,8 +1320,8 @@ const file_proto_pb_watch_proto_rawDesc = "" +
 	"\aclients\x18\x01 \x03(\v2\x14.dfs.v1.ClientStatusR\aclients\"$\n" +
 	"\x12EvictClientRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\"\x12\n" +
-	"\x10EvictClientReply\"7\n" +
-	"\rBrowseRequest\x12\x12\n" +
+	"\x10EvictClientReply\"5\n" +
+	"\vPageRequest\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\fR\x04path\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\x04R\x04from\"\x9a\x01\n" +
 	"\x04Page\x12#\n" +
@@ -1326,14 +1340,14 @@ const file_proto_pb_watch_proto_rawDesc = "" +
 	"\x0eConsoleRequest\"5\n" +
 	"\aConsole\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x10\n" +
-	"\x03now\x18\x02 \x01(\x03R\x03now2\xe2\x02\n" +
+	"\x03now\x18\x02 \x01(\x03R\x03now2\xe1\x02\n" +
 	"\x05Watch\x128\n" +
 	"\vGetOverview\x12\x17.dfs.v1.OverviewRequest\x1a\x10.dfs.v1.Overview\x125\n" +
 	"\n" +
 	"GetHistory\x12\x16.dfs.v1.HistoryRequest\x1a\x0f.dfs.v1.History\x12=\n" +
 	"\vListClients\x12\x1a.dfs.v1.ListClientsRequest\x1a\x12.dfs.v1.ClientList\x12C\n" +
-	"\vEvictClient\x12\x1a.dfs.v1.EvictClientRequest\x1a\x18.dfs.v1.EvictClientReply\x12-\n" +
-	"\x06Browse\x12\x15.dfs.v1.BrowseRequest\x1a\f.dfs.v1.Page\x125\n" +
+	"\vEvictClient\x12\x1a.dfs.v1.EvictClientRequest\x1a\x18.dfs.v1.EvictClientReply\x12,\n" +
+	"\aGetPage\x12\x13.dfs.v1.PageRequest\x1a\f.dfs.v1.Page\x125\n" +
 	"\n" +
 	"GetConsole\x12\x16.dfs.v1.ConsoleRequest\x1a\x0f.dfs.v1.ConsoleB'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
 
@@ -1367,7 +1381,7 @@ var file_proto_pb_watch_proto_goTypes = []any{
 	(*ClientList)(nil),         // 12: dfs.v1.ClientList
 	(*EvictClientRequest)(nil), // 13: dfs.v1.EvictClientRequest
 	(*EvictClientReply)(nil),   // 14: dfs.v1.EvictClientReply
-	(*BrowseRequest)(nil),      // 15: dfs.v1.BrowseRequest
+	(*PageRequest)(nil),        // 15: dfs.v1.PageRequest
 	(*Page)(nil),               // 16: dfs.v1.Page
 	(*NamedInode)(nil),         // 17: dfs.v1.NamedInode
 	(*PlacedRange)(nil),        // 18: dfs.v1.PlacedRange
@@ -1403,13 +1417,13 @@ var file_proto_pb_watch_proto_depIdxs = []int32{
 	7,  // 20: dfs.v1.Watch.GetHistory:input_type -> dfs.v1.HistoryRequest
 	11, // 21: dfs.v1.Watch.ListClients:input_type -> dfs.v1.ListClientsRequest
 	13, // 22: dfs.v1.Watch.EvictClient:input_type -> dfs.v1.EvictClientRequest
-	15, // 23: dfs.v1.Watch.Browse:input_type -> dfs.v1.BrowseRequest
+	15, // 23: dfs.v1.Watch.GetPage:input_type -> dfs.v1.PageRequest
 	19, // 24: dfs.v1.Watch.GetConsole:input_type -> dfs.v1.ConsoleRequest
 	2,  // 25: dfs.v1.Watch.GetOverview:output_type -> dfs.v1.Overview
 	8,  // 26: dfs.v1.Watch.GetHistory:output_type -> dfs.v1.History
 	12, // 27: dfs.v1.Watch.ListClients:output_type -> dfs.v1.ClientList
 	14, // 28: dfs.v1.Watch.EvictClient:output_type -> dfs.v1.EvictClientReply
-	16, // 29: dfs.v1.Watch.Browse:output_type -> dfs.v1.Page
+	16, // 29: dfs.v1.Watch.GetPage:output_type -> dfs.v1.Page
 	20, // 30: dfs.v1.Watch.GetConsole:output_type -> dfs.v1.Console
 	25, // [25:31] is the sub-list for method output_type
 	19, // [19:25] is the sub-list for method input_type

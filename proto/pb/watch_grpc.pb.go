@@ -23,7 +23,7 @@ const (
 	Watch_GetHistory_FullMethodName  = "/dfs.v1.Watch/GetHistory"
 	Watch_ListClients_FullMethodName = "/dfs.v1.Watch/ListClients"
 	Watch_EvictClient_FullMethodName = "/dfs.v1.Watch/EvictClient"
-	Watch_Browse_FullMethodName      = "/dfs.v1.Watch/Browse"
+	Watch_GetPage_FullMethodName     = "/dfs.v1.Watch/GetPage"
 	Watch_GetConsole_FullMethodName  = "/dfs.v1.Watch/GetConsole"
 )
 
@@ -38,8 +38,8 @@ type WatchClient interface {
 	ListClients(ctx context.Context, in *ListClientsRequest, opts ...grpc.CallOption) (*ClientList, error)
 	// EvictClient returns once the client's leases and locks are free.
 	EvictClient(ctx context.Context, in *EvictClientRequest, opts ...grpc.CallOption) (*EvictClientReply, error)
-	// Browse takes no leases and recalls none.
-	Browse(ctx context.Context, in *BrowseRequest, opts ...grpc.CallOption) (*Page, error)
+	// GetPage takes no leases and recalls none.
+	GetPage(ctx context.Context, in *PageRequest, opts ...grpc.CallOption) (*Page, error)
 	// GetConsole is answered by any master, about itself.
 	GetConsole(ctx context.Context, in *ConsoleRequest, opts ...grpc.CallOption) (*Console, error)
 }
@@ -92,10 +92,10 @@ func (c *watchClient) EvictClient(ctx context.Context, in *EvictClientRequest, o
 	return out, nil
 }
 
-func (c *watchClient) Browse(ctx context.Context, in *BrowseRequest, opts ...grpc.CallOption) (*Page, error) {
+func (c *watchClient) GetPage(ctx context.Context, in *PageRequest, opts ...grpc.CallOption) (*Page, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Page)
-	err := c.cc.Invoke(ctx, Watch_Browse_FullMethodName, in, out, cOpts...)
+	err := c.cc.Invoke(ctx, Watch_GetPage_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -123,8 +123,8 @@ type WatchServer interface {
 	ListClients(context.Context, *ListClientsRequest) (*ClientList, error)
 	// EvictClient returns once the client's leases and locks are free.
 	EvictClient(context.Context, *EvictClientRequest) (*EvictClientReply, error)
-	// Browse takes no leases and recalls none.
-	Browse(context.Context, *BrowseRequest) (*Page, error)
+	// GetPage takes no leases and recalls none.
+	GetPage(context.Context, *PageRequest) (*Page, error)
 	// GetConsole is answered by any master, about itself.
 	GetConsole(context.Context, *ConsoleRequest) (*Console, error)
 	mustEmbedUnimplementedWatchServer()
@@ -149,8 +149,8 @@ func (UnimplementedWatchServer) ListClients(context.Context, *ListClientsRequest
 func (UnimplementedWatchServer) EvictClient(context.Context, *EvictClientRequest) (*EvictClientReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method EvictClient not implemented")
 }
-func (UnimplementedWatchServer) Browse(context.Context, *BrowseRequest) (*Page, error) {
-	return nil, status.Error(codes.Unimplemented, "method Browse not implemented")
+func (UnimplementedWatchServer) GetPage(context.Context, *PageRequest) (*Page, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetPage not implemented")
 }
 func (UnimplementedWatchServer) GetConsole(context.Context, *ConsoleRequest) (*Console, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetConsole not implemented")
@@ -248,20 +248,20 @@ func _Watch_EvictClient_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
-func _Watch_Browse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(BrowseRequest)
+func _Watch_GetPage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PageRequest)
 	if err := dec(in); err != nil {
 		return nil, err
 	}
 	if interceptor == nil {
-		return srv.(WatchServer).Browse(ctx, in)
+		return srv.(WatchServer).GetPage(ctx, in)
 	}
 	info := &grpc.UnaryServerInfo{
 		Server:     srv,
-		FullMethod: Watch_Browse_FullMethodName,
+		FullMethod: Watch_GetPage_FullMethodName,
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(WatchServer).Browse(ctx, req.(*BrowseRequest))
+		return srv.(WatchServer).GetPage(ctx, req.(*PageRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -308,8 +308,8 @@ var Watch_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Watch_EvictClient_Handler,
 		},
 		{
-			MethodName: "Browse",
-			Handler:    _Watch_Browse_Handler,
+			MethodName: "GetPage",
+			Handler:    _Watch_GetPage_Handler,
 		},
 		{
 			MethodName: "GetConsole",

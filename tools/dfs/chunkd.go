@@ -10,6 +10,7 @@ import (
 
 	"github.com/dfs/dfs/chunkd"
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/tools/monitor"
 	"github.com/dfs/dfs/tools/term"
 )
 
@@ -51,8 +52,12 @@ func (c *chunkdCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if c.config.Masters, err = c.masters(); err != nil {
 		return err
 	}
-	return runServer(cmd.Context(), &c.settings, c.listen, func(listener net.Listener, key *trust.Key, log logrus.FieldLogger) (service, error) {
+	return runServer(cmd.Context(), &c.settings, c.listen, func(listener net.Listener, port *monitor.Port, key *trust.Key, log logrus.FieldLogger) (service, error) {
 		c.config.Listener, c.config.Key, c.config.Log = listener, key, log
-		return chunkd.Start(c.config)
+		server, err := chunkd.Start(c.config)
+		if err == nil {
+			port.Report(monitor.Chunkd(server))
+		}
+		return server, err
 	})
 }

@@ -37,8 +37,11 @@ func reportReady() {
 	}
 }
 
+// starter starts a server, and has the HTTP port report on it.
+type starter func(net.Listener, *monitor.Port, *trust.Key, logrus.FieldLogger) (service, error)
+
 // runServer is what the master and chunkd commands have in common.
-func runServer(ctx context.Context, s *settings, listen string, start func(net.Listener, *trust.Key, logrus.FieldLogger) (service, error)) error {
+func runServer(ctx context.Context, s *settings, listen string, start starter) error {
 	key, err := s.key()
 	if err != nil {
 		return err
@@ -49,12 +52,12 @@ func runServer(ctx context.Context, s *settings, listen string, start func(net.L
 	}
 	defer listener.Close()
 	tuneHeap()
-	stopMonitor, err := monitor.Serve(s.http)
+	port, err := monitor.Listen(s.http)
 	if err != nil {
 		return err
 	}
-	defer stopMonitor()
-	server, err := start(listener, key, s.logger())
+	defer port.Close()
+	server, err := start(listener, port, key, s.logger())
 	if err != nil {
 		return err
 	}

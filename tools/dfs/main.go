@@ -83,6 +83,7 @@ func newRootCommand() *cobra.Command {
 		newStatusCommand(), newNodeCommand(), newCredentialCommand(), newQuotaCommand(), newBenchCommand())
 	root.AddCommand(newSnapshotCommand())
 	root.AddCommand(newFileCommands()...)
+	root.AddCommand(newTopCommand(), newClientsCommand(), newConsoleCommand())
 	addManual(root)
 	return root
 }

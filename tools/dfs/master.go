@@ -13,6 +13,7 @@ import (
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master"
 	"github.com/dfs/dfs/master/blocks"
+	"github.com/dfs/dfs/tools/monitor"
 	"github.com/dfs/dfs/tools/term"
 )
 
@@ -72,7 +73,7 @@ func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
 	if m.config.Advertise, err = oneMaster(m.config.Advertise); err != nil {
 		return fmt.Errorf("--advertise: %w", err)
 	}
-	return runServer(cmd.Context(), &m.settings, m.listen, func(listener net.Listener, key *trust.Key, log logrus.FieldLogger) (service, error) {
+	return runServer(cmd.Context(), &m.settings, m.listen, func(listener net.Listener, port *monitor.Port, key *trust.Key, log logrus.FieldLogger) (service, error) {
 		m.config.Listener, m.config.Key, m.config.Log = listener, key, log
 		if bound := listener.Addr().(*net.TCPAddr); m.config.Advertise == "" && !bound.IP.IsUnspecified() {
 			// The host stays as it was written, since --peers names it so.
@@ -82,8 +83,20 @@ func (m *masterCommand) run(cmd *cobra.Command, _ []string) (err error) {
 		if m.config.Advertise == "" && (m.peers != "" || m.config.Join != "") {
 			return nil, errors.New("the other masters need an address for this one: name a host in --listen, or pass --advertise")
 		}
-		return master.Start(m.config)
+		return m.start(port)
 	})
+}
+
+func (m *masterCommand) start(port *monitor.Port) (service, error) {
+	if err := serveConsole(port, m.config.Key, m.config.Listener.Addr().String()); err != nil {
+		return nil, err
+	}
+	m.config.HTTP = port.Addr()
+	server, err := master.Start(m.config)
+	if err == nil {
+		port.Report(monitor.Master(server))
+	}
+	return server, err
 }
 
 // oneMaster adds the default port to an address, if there is one.

@@ -153,18 +153,19 @@ func (m *mountCommand) serveDetached(ctx context.Context, parent *detach.Parent,
 // until the filesystem is unmounted or ctx ends.
 func (m *mountCommand) serve(ctx, starting context.Context, log logrus.FieldLogger, started func(error)) error {
 	tuneHeap()
-	stopMonitor, err := monitor.Serve(m.http)
+	port, err := monitor.Listen(m.http)
 	if err != nil {
 		started(err)
 		return err
 	}
-	defer stopMonitor()
+	defer port.Close()
 	mounted, err := m.start(starting, log)
-	started(err)
 	if err != nil {
+		started(err)
 		return err
 	}
-	monitor.ExportClient(mounted.FS().Stats)
+	port.Report(monitor.Client(mounted.FS()))
+	started(nil)
 	return supervise(ctx, mounted)
 }
 

@@ -2,16 +2,13 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"io"
 	"strings"
-	"text/tabwriter"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/tools/report"
 )
 
 func newNodeCommand() *cobra.Command {
@@ -46,9 +43,9 @@ func newNodeListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), newNodesReport(list.Nodes...))
+			return printJSON(cmd.OutOrStdout(), report.NewNodes(list.Nodes, nil))
 		}
-		return newNodesReport(list.Nodes...).print(cmd.OutOrStdout())
+		return report.NewNodes(list.Nodes, nil).Print(cmd.OutOrStdout())
 	}
 	return cmd
 }
@@ -69,47 +66,4 @@ func newNodeChangeCommand(action pb.NodeChange_Action, summary string) *cobra.Co
 		return err
 	}
 	return cmd
-}
-
-type nodesReport []nodeReport
-
-// nodeReport is the output of --json. Scripts depend on its names.
-type nodeReport struct {
-	ID              string `json:"id"`
-	Address         string `json:"address"`
-	Rack            string `json:"rack"`
-	Health          string `json:"health"`
-	Mode            string `json:"mode"`
-	TotalBytes      uint64 `json:"total_bytes"`
-	FreeBytes       uint64 `json:"free_bytes"`
-	Replicas        uint64 `json:"replicas"`
-	UnknownReplicas uint64 `json:"unknown_replicas"`
-	Disks           uint32 `json:"disks"`
-	FailedDisks     uint32 `json:"failed_disks"`
-}
-
-func newNodesReport(nodes ...*pb.NodeStatus) nodesReport {
-	report := nodesReport{}
-	for _, n := range nodes {
-		mode := strings.ToLower(n.Mode.String())
-		if n.Drained {
-			mode = "drained"
-		}
-		report = append(report, nodeReport{
-			ID: fmt.Sprintf("%016x", n.Id), Address: n.Address, Rack: n.Rack, Health: strings.ToLower(n.Health.String()), Mode: mode,
-			TotalBytes: n.TotalBytes, FreeBytes: n.FreeBytes, Replicas: n.Replicas, UnknownReplicas: n.UnknownReplicas,
-			Disks: n.Disks, FailedDisks: n.FailedDisks,
-		})
-	}
-	return report
-}
-
-func (r nodesReport) print(out io.Writer) error {
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprint(table, "ID\tADDRESS\tRACK\tHEALTH\tMODE\tDISKS\tREPLICAS\tFREE\n")
-	for _, n := range r {
-		fmt.Fprintf(table, "%s\t%s\t%q\t%s\t%s\t%d/%d\t%d\t%s\n",
-			n.ID, n.Address, n.Rack, n.Health, n.Mode, n.Disks-n.FailedDisks, n.Disks, n.Replicas, humanize.IBytes(n.FreeBytes))
-	}
-	return table.Flush()
 }

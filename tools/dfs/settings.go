@@ -46,7 +46,7 @@ func (s *settings) addMasterFlag(cmd *cobra.Command) {
 }
 
 func (s *settings) addDaemonFlags(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&s.http, "http", "", "serve /healthz and /metrics, and /debug/pprof/ to loopback callers, on `HOST:PORT`")
+	cmd.Flags().StringVar(&s.http, "http", "", "serve metrics and health checks, and on a master the console, on `HOST:PORT`")
 	cmd.Flags().BoolVar(&s.debug, "debug", false, "log details")
 	cmd.Flags().Var(&s.logFormat, "log-format", "write the log in `FORMAT`: text or json")
 	cmd.PreRun = func(*cobra.Command, []string) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -11,60 +12,62 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/tools/report"
+	"github.com/dfs/dfs/tools/term"
 )
-
-// clusterReport is the output of --json. Scripts depend on its names.
-type clusterReport struct {
-	Leader                string      `json:"leader"`
-	Masters               []string    `json:"masters"`
-	LiveChunkds           uint32      `json:"live_chunkds"`
-	DeadChunkds           uint32      `json:"dead_chunkds"`
-	Blocks                uint64      `json:"blocks"`
-	UnderReplicatedBlocks uint64      `json:"under_replicated_blocks"`
-	MissingBlocks         uint64      `json:"missing_blocks"`
-	TotalBytes            uint64      `json:"total_bytes"`
-	FreeBytes             uint64      `json:"free_bytes"`
-	Nodes                 nodesReport `json:"nodes"`
-}
 
 func newStatusCommand() *cobra.Command {
 	var s adminSettings
 	cmd := &cobra.Command{
 		Use:     "status [--json]",
-		Short:   "Show the health of a cluster",
-		Example: "  dfs status --master m1\n  dfs status --json | jq .live_chunkds",
+		Short:   "Show the health of a cluster, and what to do about it",
+		Long:    "Show the health of a cluster, and what to do about anything wrong.\nThe exit status is 0 if a leader answers, whatever the health.",
+		Example: "  dfs status --master m1\n  dfs status --json | jq -e '.health == \"healthy\"'",
 		Args:    operands(),
 	}
 	s.addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		status, err := ask(cmd.Context(), &s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.ClusterStatus, error) {
-			return pb.NewAdminClient(conn).Status(ctx, &pb.StatusRequest{})
-		})
-		if err != nil {
+		cluster, err := askCluster(cmd.Context(), &s)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("%w; a majority of the masters must be up and reach each other", err)
+		} else if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), newClusterReport(status))
+			return term.JSON(cmd.OutOrStdout(), cluster)
 		}
-		return newClusterReport(status).print(cmd.OutOrStdout())
+		return printStatus(cmd.OutOrStdout(), cluster)
 	}
 	return cmd
 }
 
-func newClusterReport(s *pb.ClusterStatus) clusterReport {
-	return clusterReport{
-		Leader: s.Leader, Masters: append([]string{}, s.Masters...), LiveChunkds: s.LiveChunkds, DeadChunkds: s.DeadChunkds,
-		Blocks: s.Blocks, UnderReplicatedBlocks: s.UnderReplicatedBlocks, MissingBlocks: s.MissingBlocks,
-		TotalBytes: s.TotalBytes, FreeBytes: s.FreeBytes, Nodes: newNodesReport(s.Nodes...),
-	}
+func askCluster(ctx context.Context, s *adminSettings) (report.Cluster, error) {
+	overview, err := ask(ctx, s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.Overview, error) {
+		return pb.NewWatchClient(conn).GetOverview(ctx, &pb.OverviewRequest{})
+	})
+	return report.NewCluster(overview), err
 }
 
-func (r clusterReport) print(out io.Writer) error {
-	fmt.Fprintf(out, "leader   %s\n", r.Leader)
-	fmt.Fprintf(out, "masters  %s\n", strings.Join(r.Masters, " "))
-	fmt.Fprintf(out, "chunkds  %d live, %d dead\n", r.LiveChunkds, r.DeadChunkds)
-	fmt.Fprintf(out, "blocks   %d, of which %d under-replicated and %d missing\n", r.Blocks, r.UnderReplicatedBlocks, r.MissingBlocks)
-	fmt.Fprintf(out, "space    %s free of %s\n\n", humanize.IBytes(r.FreeBytes), humanize.IBytes(r.TotalBytes))
-	return r.Nodes.print(out)
+func printStatus(out io.Writer, c report.Cluster) error {
+	var members []string
+	for _, m := range c.Members {
+		members = append(members, fmt.Sprintf("%s (%s)", m.Address, m.State))
+	}
+	count := func(n uint64) string { return humanize.Comma(int64(n)) }
+	summary := term.NewTable(out)
+	summary.Row("health", string(c.Health))
+	summary.Row("masters", strings.Join(members, ", "))
+	summary.Row("chunkds", fmt.Sprintf("%d live, %d dead", c.LiveChunkds, c.DeadChunkds))
+	summary.Row("blocks", fmt.Sprintf("%s, of which %s under-replicated and %s missing", count(c.Blocks), count(c.UnderReplicatedBlocks), count(c.MissingBlocks)))
+	summary.Row("space", fmt.Sprintf("%s free of %s", term.Size(c.FreeBytes), term.Size(c.TotalBytes)))
+	summary.Row("clients", fmt.Sprint(len(c.Clients)))
+	if err := summary.Flush(); err != nil {
+		return err
+	}
+	for _, f := range c.Findings {
+		fmt.Fprintf(out, "\n%s: %s\n  %s\n", strings.ToUpper(string(f.Severity)), f.Problem, f.Advice)
+	}
+	fmt.Fprintln(out)
+	return c.Nodes.Print(out)
 }

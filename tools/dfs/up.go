@@ -10,12 +10,14 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/dfs/dfs/mount"
 	"github.com/dfs/dfs/mount/device"
 	"github.com/dfs/dfs/mount/options"
+	"github.com/dfs/dfs/tools/console"
 	"github.com/dfs/dfs/tools/local"
 	"github.com/dfs/dfs/tools/monitor"
 )
@@ -53,17 +55,17 @@ func (u *upCommand) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	stopMonitor, err := monitor.Serve(u.http)
+	port, err := monitor.Listen(cmp.Or(u.http, local.AnyLoopbackPort))
 	if err != nil {
 		return err
 	}
-	defer stopMonitor()
+	defer port.Close()
 	tuneHeap()
-	cluster, err := local.Start(cmd.Context(), u.dir, u.chunkds, u.logger())
+	cluster, err := local.Start(cmd.Context(), local.Config{Dir: u.dir, Chunkds: u.chunkds, HTTP: port.Addr(), Log: u.logger()})
 	if err != nil {
 		return err
 	}
-	return cmp.Or(u.serve(cmd.Context(), cmd.OutOrStdout(), cluster, mountPoint), cluster.Close())
+	return cmp.Or(u.serve(cmd.Context(), cmd.OutOrStdout(), cluster, port, mountPoint), cluster.Close())
 }
 
 // makeDirs resolves u.dir and the mount point, and creates them.
@@ -108,7 +110,14 @@ func makeDataDir(dir string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-func (u *upCommand) serve(ctx context.Context, out io.Writer, cluster *local.Cluster, mountPoint string) error {
+func (u *upCommand) serve(ctx context.Context, out io.Writer, cluster *local.Cluster, port *monitor.Port, mountPoint string) error {
+	if err := serveConsole(port, cluster.Key, cluster.Master); err != nil {
+		return err
+	}
+	link, err := console.NewLink(cluster.Key, reachable(port.Addr(), cluster.Master), time.Now().Add(console.LinkLife))
+	if err != nil {
+		return err
+	}
 	source := options.Source{Text: cluster.Master + ":/", Masters: []string{cluster.Master}, Path: "/"}
 	mounted, err := mount.Start(ctx, mount.Config{
 		Source: source, Dir: mountPoint, Options: options.Default(os.Geteuid()), Key: cluster.Key, Log: u.logger().WithField("daemon", "mount"),
@@ -116,14 +125,17 @@ func (u *upCommand) serve(ctx context.Context, out io.Writer, cluster *local.Clu
 	if err != nil {
 		return err
 	}
+	port.Report(monitor.Master(cluster.Leader), monitor.Client(mounted.FS()))
+	printFingerprint(out, link)
 	fmt.Fprintf(out, `master   %s
 chunkds  %s
 data     %s
 mounted  %s
+console  %s
 
 For other dfs commands: export DFS_MASTER=%s DFS_KEY_FILE=%q
 Press Ctrl-C to unmount and stop.
-`, cluster.Master, strings.Join(cluster.Chunkds, " "), u.dir, mountPoint, cluster.Master, cluster.KeyFile)
+`, cluster.Master, strings.Join(cluster.Chunkds, " "), u.dir, mountPoint, link.URL, cluster.Master, cluster.KeyFile)
 	select {
 	case <-ctx.Done():
 	case <-mounted.Done():

@@ -21,7 +21,17 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-const anyLoopbackPort = "127.0.0.1:0"
+// AnyLoopbackPort lets the system choose.
+const AnyLoopbackPort = "127.0.0.1:0"
+
+// Config describes a cluster.
+type Config struct {
+	Dir     string
+	Chunkds int
+	// HTTP is where the caller serves the master's console, if it does.
+	HTTP string
+	Log  logrus.FieldLogger
+}
 
 // Cluster is one master and its chunkds.
 type Cluster struct {
@@ -29,6 +39,7 @@ type Cluster struct {
 	KeyFile string
 	Master  string   // Its address.
 	Chunkds []string // Their addresses.
+	Leader  *master.Server
 
 	servers []server
 	stopped chan error
@@ -40,18 +51,19 @@ type server interface {
 	Close() error
 }
 
-// Start creates or reopens the cluster in dir, and returns once it can store
-// files. It starts more than chunkds if earlier runs did, since they hold data.
-func Start(ctx context.Context, dir string, chunkds int, log logrus.FieldLogger) (*Cluster, error) {
-	c := &Cluster{KeyFile: filepath.Join(dir, "key"), stopped: make(chan error, 1)}
-	if err := c.start(ctx, dir, chunkds, log); err != nil {
+// Start creates or reopens a cluster, and returns once it can store
+// files. It starts more chunkds than asked for if earlier runs did, since they hold data.
+func Start(ctx context.Context, config Config) (*Cluster, error) {
+	c := &Cluster{KeyFile: filepath.Join(config.Dir, "key"), stopped: make(chan error, 1)}
+	if err := c.start(ctx, config); err != nil {
 		_ = c.Close() // The first error is the cause.
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Cluster) start(ctx context.Context, dir string, chunkds int, log logrus.FieldLogger) (err error) {
+func (c *Cluster) start(ctx context.Context, config Config) (err error) {
+	dir, log := config.Dir, config.Log
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
@@ -61,14 +73,14 @@ func (c *Cluster) start(ctx context.Context, dir string, chunkds int, log logrus
 	if c.Key, err = trust.LoadKey(c.KeyFile); err != nil {
 		return err
 	}
-	if err := c.startMaster(filepath.Join(dir, "master"), log.WithField("daemon", "master")); err != nil {
+	if err := c.startMaster(filepath.Join(dir, "master"), config.HTTP, log.WithField("daemon", "master")); err != nil {
 		return err
 	}
 	earlier, err := fs.Glob(os.DirFS(dir), "chunkd[1-9]*")
 	if err != nil {
 		return err
 	}
-	for n := range max(chunkds, len(earlier)) {
+	for n := range max(config.Chunkds, len(earlier)) {
 		name := fmt.Sprint("chunkd", n+1)
 		if err := c.startChunkd(ctx, filepath.Join(dir, name), log.WithField("daemon", name)); err != nil {
 			return err
@@ -90,23 +102,23 @@ func (c *Cluster) setReplication(ctx context.Context, copies uint32, log logrus.
 	return errors.Join(err, client.Close(ctx))
 }
 
-func (c *Cluster) startMaster(dir string, log logrus.FieldLogger) error {
-	listener, err := net.Listen("tcp", anyLoopbackPort)
+func (c *Cluster) startMaster(dir, http string, log logrus.FieldLogger) error {
+	listener, err := net.Listen("tcp", AnyLoopbackPort)
 	if err != nil {
 		return err
 	}
 	c.Master = listener.Addr().String()
-	started, err := master.Start(master.Config{Dir: dir, Listener: listener, Advertise: c.Master, Key: c.Key, Log: log})
+	c.Leader, err = master.Start(master.Config{Dir: dir, Listener: listener, Advertise: c.Master, HTTP: http, Key: c.Key, Log: log})
 	if err != nil {
 		listener.Close()
 		return err
 	}
-	c.add(started)
+	c.add(c.Leader)
 	return nil
 }
 
 func (c *Cluster) startChunkd(ctx context.Context, dir string, log logrus.FieldLogger) error {
-	listener, err := net.Listen("tcp", anyLoopbackPort)
+	listener, err := net.Listen("tcp", AnyLoopbackPort)
 	if err != nil {
 		return err
 	}

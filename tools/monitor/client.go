@@ -1,29 +1,28 @@
 package monitor
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
-
 	"github.com/dfs/dfs/client/vfs"
+	"github.com/dfs/dfs/internal/meter"
 )
 
-// ExportClient adds the counters of the process's one client to /metrics.
-func ExportClient(stats func() vfs.Stats) {
-	for _, counter := range []struct {
-		name, help string
-		value      func(vfs.Stats) uint64
-	}{
-		{"master_calls", "Requests to the master.", func(s vfs.Stats) uint64 { return s.MasterCalls }},
-		{"packets", "Packets sent down pipelines.", func(s vfs.Stats) uint64 { return s.PacketsSent }},
-		{"written_bytes", "Bytes sent down pipelines.", func(s vfs.Stats) uint64 { return s.BytesWritten }},
-		{"pipeline_failures", "Pipelines that broke.", func(s vfs.Stats) uint64 { return s.Recoveries }},
-		{"reads", "Read requests to chunkds.", func(s vfs.Stats) uint64 { return s.ReadRequests }},
-		{"read_bytes", "Bytes read from chunkds.", func(s vfs.Stats) uint64 { return s.BytesRead }},
-		{"failovers", "Reads that went on at another replica.", func(s vfs.Stats) uint64 { return s.Failovers }},
-		{"checksum_errors", "Reads that failed a checksum.", func(s vfs.Stats) uint64 { return s.ChecksumErrors }},
-	} {
-		promauto.NewCounterFunc(
-			prometheus.CounterOpts{Name: "dfs_client_" + counter.name + "_total", Help: counter.help},
-			func() float64 { return float64(counter.value(stats())) })
-	}
+// Client reports on a mount.
+func Client(fs *vfs.FS) Daemon {
+	return Daemon{Serving: fs.Serving, measure: func(g gatherer) {
+		s, traffic := fs.Stats(), fs.Traffic()
+		g.counter("client_master_calls", "Requests to the master.", s.MasterCalls)
+		g.counter("client_reconnects", "Times that the master was lost.", s.Reconnects)
+		g.counter("client_recalls", "Leases that the master asked back.", s.Recalls)
+		g.counter("client_packets", "Packets sent down pipelines.", s.PacketsSent)
+		g.counter("client_written_bytes", "Bytes sent down pipelines.", s.BytesWritten)
+		g.counter("client_pipeline_failures", "Pipelines that broke.", s.Recoveries)
+		g.counter("client_reads", "Read requests to chunkds.", s.ReadRequests)
+		g.counter("client_local_reads", "Read requests that a chunkd on this host answered.", s.LocalReads)
+		g.counter("client_read_bytes", "Bytes read from chunkds.", s.BytesRead)
+		g.counter("client_short_circuit_bytes", "The part of them read straight from the files of a chunkd on this host.", s.ShortCircuitBytes)
+		g.counter("client_failovers", "Reads that went on at another replica.", s.Failovers)
+		g.counter("client_hedges", "Slow reads that were also asked of another replica.", s.Hedges)
+		g.counter("client_checksum_errors", "Reads that failed a checksum.", s.ChecksumErrors)
+		g.histogram("client_call", "Waits for the master, except for locks.", meter.SumOf(traffic.Calls))
+		g.histogram("client_read", "Waits for a chunkd, for one read request in four.", meter.SumOf(traffic.Reads))
+	}}
 }

@@ -13,6 +13,8 @@ type Client struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	Host string `json:"host"`
+	// Credential is empty for a holder of the cluster key.
+	Credential string `json:"credential,omitempty"`
 	// State is connected, disconnected or lapsed.
 	State        string `json:"state"`
 	Leases       uint64 `json:"leases"`
@@ -57,7 +59,8 @@ func NewClients(list []*pb.ClientStatus) []Client {
 	clients := []Client{}
 	for _, c := range list {
 		client := Client{
-			ID: ID(c.Id), Name: c.Name, Host: c.Host, State: lower(c.State), Leases: c.Leases, WaitingCalls: c.Waiting, Rates: newRates(c.Rates),
+			ID: ID(c.Id), Name: c.Name, Host: c.Host, Credential: c.Credential, State: lower(c.State),
+			Leases: c.Leases, WaitingCalls: c.Waiting, Rates: newRates(c.Rates),
 		}
 		if c.Open != nil {
 			client.Holdings = &Holdings{Answered: c.Answered, OpenFiles: c.Open.Files, Locks: c.Open.Locks, Files: []OpenFile{}}

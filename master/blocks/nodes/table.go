@@ -28,6 +28,7 @@ type Node struct {
 	// yet to hear from is neither connected nor silent.
 	Connected, Silent bool
 	FailedDisks       uint32
+	Traffic           *pb.Traffic
 	// Unknown is from its last full report. So is Replicas, until a heartbeat follows.
 	Replicas, Unknown uint64
 	// Reported says that this leader has had a full report.
@@ -124,6 +125,7 @@ func (t *Table) measure() {
 
 func (n *Node) setStats(s *pb.NodeStats) {
 	n.Total, n.Free, n.Load, n.FailedDisks = s.GetTotal(), s.GetFree(), s.GetLoad(), s.GetFailedDisks()
+	n.Traffic = s.GetTraffic()
 }
 
 func (t *Table) change(id uint64, change func(*Node)) {
