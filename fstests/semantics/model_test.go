@@ -40,6 +40,7 @@ func TestModel(t *testing.T) {
 		defer m.closeAll()
 		t.Repeat(map[string]func(*rapid.T){"step": m.step})
 		m.compareTrees(t)
+		m.compareSnapshots(t)
 	})
 }
 
@@ -51,9 +52,10 @@ const (
 )
 
 type model struct {
-	roots [3]probe.Dir
-	users []probe.User
-	files []*openFile
+	roots     [3]probe.Dir
+	users     []probe.User
+	files     []*openFile
+	snapshots snapshots
 }
 
 // openFile is open both locally and on one mount.
@@ -82,7 +84,7 @@ func newModel(t *rapid.T, pair *probe.Pair) *model {
 	require.NoError(t, os.Chmod(dir, 0o777))
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	a, b := pair.NewDir(t)
-	m := &model{roots: [3]probe.Dir{probe.Dir(dir), a, b}, users: []probe.User{probe.Root}}
+	m := &model{roots: [3]probe.Dir{probe.Dir(dir), a, b}, users: []probe.User{probe.Root}, snapshots: snapshots{pair: pair}}
 	if os.Geteuid() == 0 {
 		m.users = []probe.User{probe.Root, probe.Root, probe.Root, probe.Alice, probe.Bob}
 	}
@@ -166,6 +168,7 @@ func (m *model) step(t *rapid.T) {
 	c := &call{model: m, Rand: rand.New(rand.NewChaCha8(seed)), t: t}
 	c.mount, c.user = pick(c, mountA, mountB), pick(c, m.users...)
 	pick(c, steps...)(c)
+	c.snapshotIfDue()
 }
 
 // path mostly names something that exists, or that could be made.
