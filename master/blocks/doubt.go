@@ -2,6 +2,7 @@ package blocks
 
 import (
 	"context"
+	"errors"
 
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/kv"
@@ -23,10 +24,14 @@ func (m *Manager) Doubt(ctx context.Context, report *pb.ReportCorrupt) error {
 	if err := m.update(func(tx kv.Txn) { b = ledger.Load(tx, report.Block) }); err != nil {
 		return err
 	}
-	if r := ledger.Replica(b, report.Node); r != nil && !r.Corrupt {
-		// It fails for a corrupt replica, and for an absent chunkd, which is left to its scrubber.
-		err := m.order(r.Node, &pb.Task{Kind: pb.Task_VERIFY, Block: &pb.Block{Id: report.Block, Stamp: b.Stamp}, Length: r.Length})
-		m.nodeLog(r.Node).WithField("block", report.Block).WithError(err).Debug("checked a replica that a reader doubts")
+	r := ledger.Replica(b, report.Node)
+	if r == nil || r.Corrupt {
+		return nil
+	}
+	// An absent chunkd fails the task too. It is left to its scrubber.
+	err := m.order(r.Node, &pb.Task{Kind: pb.Task_VERIFY, Block: &pb.Block{Id: report.Block, Stamp: b.Stamp}, Length: r.Length})
+	if err != nil && !errors.Is(err, errAbsent) {
+		m.nodeLog(r.Node).WithField("block", report.Block).WithError(err).Warn("a replica that a reader reported has failed its check")
 	}
 	return nil
 }
