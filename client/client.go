@@ -33,6 +33,7 @@ type Config struct {
 	// Root is the directory that paths start from and cannot leave.
 	Root string
 	// User is whose permissions apply, and who owns new files; by default the process's user.
+	// A credential for one user overrides it.
 	User *User
 	// Umask is taken from the mode of new files; by default 022.
 	Umask *fs.FileMode
@@ -85,6 +86,7 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.caller = cmp.Or(c.fs.User(), c.caller)
 	return c, nil
 }
 

@@ -87,6 +87,7 @@ func Start(config Config) (*Server, error) {
 	log.Register(s.grpc)
 	pb.RegisterAdminServer(s.grpc, admin{server: s})
 	pb.RegisterWatchServer(s.grpc, watch{server: s})
+	pb.RegisterQuotasServer(s.grpc, quotas{admin: admin{server: s}})
 	blocks.Register(s.grpc, s.blockMap)
 	snapshot.Register(s.grpc, s.snapshots)
 	credentials.Register(s.grpc, s.credentials)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -53,6 +54,9 @@ func Start(ctx context.Context, config Config) (*Mount, error) {
 	fs, err := connect(ctx, config, dir)
 	if err != nil {
 		return nil, err
+	}
+	if credential := config.Key.Credential(); credential != nil && credential.ReadOnly {
+		config.Options.Flags |= syscall.MS_RDONLY
 	}
 	conn, err := device.Mount(device.Config{
 		Source: config.Source.Text, Dir: dir, Flags: config.Options.Flags, AllowOther: config.Options.AllowOther, Log: config.Log,

@@ -94,7 +94,7 @@ func (v *FS) SetAttr(ctx context.Context, caller *pb.Caller, req *pb.SetAttr) (a
 	change := req.GetChange()
 	layout := change != nil && (change.Replication != nil || change.BlockSize != nil)
 	// Only a kernel's verdict on permissions can be passed on without the master's.
-	if caller.GetChecked() && req.Size == nil && !layout && n.open.awaitsClose() && v.mayBuffer(n) {
+	if (caller.GetChecked() || v.restrictions.owns(n)) && req.Size == nil && !layout && n.open.awaitsClose() && v.mayBuffer(n) {
 		err = posix.SetAttr(caller, v.soil(n).view, change, now())
 		// Programs set the time last, so the bytes can travel while they finish.
 		if a = n.attr(); change != nil && change.Mtime != nil && n.dirty.filling() != nil {

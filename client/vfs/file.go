@@ -94,7 +94,7 @@ func (v *FS) Open(ctx context.Context, caller *pb.Caller, ino uint64, options Op
 	defer v.unuse(n)
 	var err error
 	switch {
-	case posix.Frozen(ino) && options.Access&posix.Write != 0:
+	case (posix.Frozen(ino) || v.restrictions.readOnly) && options.Access&posix.Write != 0:
 		err = syscall.EROFS
 	case v.holds(n, pb.Level_READ):
 		err = posix.Access(caller, n.view(), options.Access)

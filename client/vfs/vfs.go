@@ -56,13 +56,14 @@ type Config struct {
 
 // FS is a session with a cluster. It is safe for concurrent use.
 type FS struct {
-	log        logrus.FieldLogger
-	session    *session.Session
-	blocks     *blockio.IO
-	root       Attr
-	ctx        context.Context
-	stop       context.CancelFunc
-	background sync.WaitGroup
+	log          logrus.FieldLogger
+	session      *session.Session
+	blocks       *blockio.IO
+	root         Attr
+	restrictions restrictions
+	ctx          context.Context
+	stop         context.CancelFunc
+	background   sync.WaitGroup
 	// chores wakes the housekeeper before its time.
 	chores chan struct{}
 	meters meters
@@ -103,7 +104,8 @@ func Connect(ctx context.Context, config Config) (*FS, error) {
 	}
 	v := &FS{
 		log: config.Log, chores: make(chan struct{}, 1), memory: memory{limit: int(config.Memory)},
-		inodes: map[uint64]*inode{}, dirty: map[*inode]struct{}{}, shared: map[uint32]*blockio.Writer{},
+		restrictions: restrictionsOf(config.Key.Credential()),
+		inodes:       map[uint64]*inode{}, dirty: map[*inode]struct{}{}, shared: map[uint32]*blockio.Writer{},
 	}
 	v.recent.newer, v.recent.older = &v.recent, &v.recent
 	v.tails, _ = simplelru.NewLRU[uint64, *tail](maxTails, nil) // fails only for a size of zero
@@ -127,7 +129,7 @@ func (v *FS) findRoot(ctx context.Context, credential *trust.Credential, path st
 	caller := &pb.Caller{Checked: true}
 	top := uint64(posix.RootIno)
 	if credential != nil {
-		top = credential.Root
+		top, path = credential.Root, belowCredential(credential, path)
 	}
 	v.root, err = v.GetAttr(ctx, top)
 	for name := range strings.SplitSeq(path, "/") {

@@ -20,7 +20,8 @@ type call struct {
 	request *pb.Request
 	waits   []wait
 	// waited is set once the call has been parked for a lease.
-	waited bool
+	waited  bool
+	surveys namespace.Surveys
 }
 
 // evaluation is one attempt at a call.
@@ -61,7 +62,7 @@ func (s *Service) run(c *call) {
 	stepped := false
 	index, err := s.update(func(tx kv.Txn) error {
 		e.tx, e.ns = tx, s.namespace(tx, c.request.Now)
-		e.ns.Caller = c.request.Caller
+		e.ns.Caller, e.ns.Surveys = c.request.Caller, &c.surveys
 		err := s.evaluate(e)
 		if stepped = errors.Is(err, namespace.ErrAgain); err != nil && !stepped {
 			return err
@@ -69,7 +70,9 @@ func (s *Service) run(c *call) {
 		e.ns.Finish()
 		if !stepped {
 			s.noteLayout(e)
+			s.noteUnnamed(e)
 			s.recordOutcome(e)
+			e.redact()
 			s.addLocations(e)
 			s.allowWriting(e)
 		}
@@ -99,6 +102,8 @@ func (s *Service) setBack(c *call, err error, index uint64) {
 		s.runAfter(c, func(ctx context.Context) error { return s.blocks.Sync(ctx, unsynced.Marks) })
 	} else if doubt, ok := errors.AsType[doubtError](err); ok {
 		s.answerWhenChecked(c, doubt.report)
+	} else if errors.Is(err, syscall.EDQUOT) && s.makeRoom() {
+		s.runAfter(c, s.reign.Throttle)
 	} else {
 		s.fail(c, err, index)
 	}
@@ -107,9 +112,12 @@ func (s *Service) setBack(c *call, err error, index uint64) {
 // evaluate applies the operation, and checks that the leases allow what it did.
 func (s *Service) evaluate(e *evaluation) error {
 	if replayed, err := s.replay(e); replayed {
-		return err
+		return e.authorizeReplay(err)
 	}
-	refusal := s.apply(e)
+	refusal := e.authorize()
+	if refusal == nil {
+		refusal = s.apply(e)
+	}
 	// Permissions may be among the changes that another session has buffered.
 	denied := errors.Is(refusal, syscall.EACCES) || errors.Is(refusal, syscall.EPERM)
 	if refusal != nil && !denied || e.peek {
@@ -139,7 +147,10 @@ func (s *Service) evaluate(e *evaluation) error {
 		e.waited = true
 		return waits
 	}
-	return refusal
+	if refusal != nil {
+		return refusal
+	}
+	return e.ns.CheckQuotas()
 }
 
 // addStates puts the inodes of the operation in the reply, with what can be leased.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/dfs/dfs/master/access"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -16,6 +17,8 @@ type session struct {
 	record  *pb.SessionRecord
 	conn    *conn
 	attempt uint64
+	// rules is nil for the cluster key, and until the session is declared.
+	rules *access.Rules
 	// deadline is the end of the term. The client trusts its leases for less.
 	deadline time.Time
 	// declared is set once this reign knows what the session holds.
@@ -95,6 +98,7 @@ func (s *Service) watchSessions(ctx context.Context) {
 			}
 		}
 		s.contention.Expire(now)
+		s.reviewObstructions(now)
 		s.unlock(nil)
 	}
 }

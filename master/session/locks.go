@@ -49,6 +49,7 @@ func (s *Service) setLock(e *evaluation, req *pb.SetLock) error {
 		if s.recall(ss.id, ino, keep) {
 			return parkedError{{ino, keep == pb.Level_PIN}}
 		}
+		s.displaceLocks(e, ino, want)
 	}
 	switch held, conflict := s.lockConflict(ino, want, !req.Test); {
 	case req.Test && conflict:

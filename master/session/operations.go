@@ -111,7 +111,7 @@ func (s *Service) applyToBlocks(e *evaluation) (err error) {
 	case *pb.Request_ReportCorrupt:
 		s.blocks.ReportCorrupt(e.tx, op.ReportCorrupt)
 	case *pb.Request_StatFs:
-		e.reply.Usage = s.blocks.Usage()
+		e.reply.Usage, err = s.blocks.Usage(), s.reportQuotas(e, op.StatFs)
 	default:
 		err = fmt.Errorf("the master does not know this operation; upgrade it: %w", syscall.EOPNOTSUPP)
 	}

@@ -106,7 +106,7 @@ func (s *Service) recall(asker, ino uint64, keep pb.Level) (pending bool) {
 
 func (s *Service) takeBack(ss *session, r *pb.Return) {
 	if r.GetLocks() != nil {
-		s.replaceLocks(ss, r.Ino, r.Locks.List)
+		s.acceptLocks(ss, r.Ino, r.Locks.List)
 	}
 	s.leases.Return(ss.id, r.GetIno(), r.GetStamp(), r.GetKeep())
 	s.wake(r.GetIno())

@@ -65,6 +65,10 @@ type Service struct {
 	contention lease.Contention
 	locks      map[uint64]filelock.Table
 	parked     map[uint64]*queue
+	// obstructed has the time since which restricted sessions have kept others from locking an inode.
+	obstructed map[uint64]time.Time
+	// unnamed has the inodes without names that quotas count.
+	unnamed map[uint64]bool
 	// awaited counts the sessions that may still hold leases of an earlier reign.
 	// While there are any, the grace lasts and most calls are parked.
 	awaited int
@@ -79,6 +83,7 @@ func New(reign *replica.Reign, config Config) (*Service, error) {
 		config: config, reign: reign,
 		sessions: map[uint64]*session{}, contention: lease.Contention{},
 		locks: map[uint64]filelock.Table{}, parked: map[uint64]*queue{},
+		obstructed: map[uint64]time.Time{}, unnamed: map[uint64]bool{},
 		leases: lease.New(leaseLimits),
 	}
 	_, err := s.Update(func(tx kv.Txn) error {
@@ -110,6 +115,7 @@ func (s *Service) Run() {
 	ctx := s.reign.Context()
 	s.background.Go(func() { s.blocks.Run(ctx) })
 	s.background.Go(func() { s.tidy(ctx) })
+	s.background.Go(func() { s.recount(ctx) })
 	s.background.Go(func() { s.compact(ctx) })
 	s.background.Go(s.snapshots.Run)
 	s.watchSessions(ctx)

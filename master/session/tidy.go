@@ -98,7 +98,9 @@ func (s *Service) doChores(chores []namespace.Chore) (held []namespace.Chore) {
 					return nil
 				case namespace.InUse:
 					held = append(held, chores[0])
+					s.chargeUnnamed(ns, chores[0].Ino)
 				case namespace.Done:
+					delete(s.unnamed, chores[0].Ino)
 				}
 				chores = chores[1:]
 			}

@@ -70,7 +70,8 @@ func (s *Service) admit(c *conn, hello *pb.Hello, arrived time.Time) (*pb.Welcom
 	// that knew its holdings can tell what is left.
 	credible := resumed && !w.RolledBack && (ss.declared || ss.awaited() && hello.Lapses == ss.record.Lapses)
 	s.detach(ss.conn)
-	s.declare(ss, hello.Claims, credible, w)
+	ss.rules = s.rulesOf(ss, c.credential)
+	s.declare(ss, s.permittedClaims(ss, hello.Claims, w), credible, w)
 	if ss.awaited() {
 		s.awaited--
 	}

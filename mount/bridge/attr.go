@@ -13,11 +13,11 @@ import (
 // preferredIO is the block size that programs such as cp size their buffers by.
 const preferredIO = 1 << 20
 
-func fillAttr(out *fuse.Attr, a *vfs.Attr) {
+func (id identity) fillAttr(out *fuse.Attr, a *vfs.Attr) {
 	const sector, dirSize = 512, 4096
 	*out = fuse.Attr{
 		Ino: a.Ino, Size: a.Size, Blocks: (a.Allocated + sector - 1) / sector,
-		Mode: a.Mode, Nlink: a.Nlink, Owner: fuse.Owner{Uid: a.UID, Gid: a.GID}, Rdev: a.Rdev, Blksize: preferredIO,
+		Mode: a.Mode, Nlink: a.Nlink, Owner: fuse.Owner{Uid: id.uids.of(a.UID), Gid: id.gids.of(a.GID)}, Rdev: a.Rdev, Blksize: preferredIO,
 	}
 	if a.IsDir() {
 		out.Size, out.Blksize = dirSize, dirSize
@@ -40,7 +40,7 @@ func (b *Bridge) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOu
 	if err != nil {
 		return b.status(err)
 	}
-	if fillAttr(&out.Attr, &a); isAlias(in.NodeId) {
+	if b.fillAttr(&out.Attr, &a); isAlias(in.NodeId) {
 		return fuse.OK
 	}
 	cacheable, err := b.refreshPages(ctx, &a, in)
@@ -61,10 +61,10 @@ func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOu
 		change.Mode = &mode
 	}
 	if uid, ok := in.GetUID(); ok {
-		change.Uid = &uid
+		change.Uid = new(b.uids.of(uid))
 	}
 	if gid, ok := in.GetGID(); ok {
-		change.Gid = &gid
+		change.Gid = new(b.gids.of(gid))
 	}
 	if size, ok := in.GetSize(); ok {
 		req.Size = &size
@@ -86,8 +86,8 @@ func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOu
 			return b.status(err)
 		}
 	}
-	a, err := b.fs.SetAttr(ctx, callerOf(&in.InHeader), req)
-	fillAttr(&out.Attr, &a)
+	a, err := b.fs.SetAttr(ctx, b.callerOf(&in.InHeader), req)
+	b.fillAttr(&out.Attr, &a)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n := b.nodes[a.Ino]; n != nil && err == nil {

@@ -18,12 +18,12 @@ import (
 	"github.com/dfs/dfs/client/vfs"
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/mount/device"
-	"github.com/dfs/dfs/proto/pb"
 )
 
 // Bridge is a fuse.RawFileSystem. Node ids are inode numbers, except the root's and aliases.
 type Bridge struct {
 	fuse.RawFileSystem
+	identity
 	fs       *vfs.FS
 	conn     *device.Conn
 	log      logrus.FieldLogger
@@ -51,7 +51,7 @@ func Options() *fuse.MountOptions {
 // New returns a bridge, which must be closed.
 func New(fs *vfs.FS, conn *device.Conn, log logrus.FieldLogger) *Bridge {
 	b := &Bridge{
-		RawFileSystem: fuse.NewDefaultRawFileSystem(), fs: fs, conn: conn, log: log,
+		RawFileSystem: fuse.NewDefaultRawFileSystem(), identity: newIdentity(fs.User()), fs: fs, conn: conn, log: log,
 		nodes: map[uint64]*node{fs.Root(): {lookups: 1}}, handles: map[uint64]*handle{},
 	}
 	b.ctx, b.stop = context.WithCancel(context.Background())
@@ -85,9 +85,6 @@ func (b *Bridge) nodeID(ino uint64) uint64 {
 	return ino
 }
 
-// callerOf relies on default_permissions: the kernel has checked the request.
-func callerOf(h *fuse.InHeader) *pb.Caller { return &pb.Caller{Uid: h.Uid, Gid: h.Gid, Checked: true} }
-
 // status converts an error. The caller sees only an errno, so any words go to the log.
 func (b *Bridge) status(err error) fuse.Status {
 	if err == nil {
@@ -106,12 +103,13 @@ func (b *Bridge) status(err error) fuse.Status {
 	return fuse.Status(errno)
 }
 
-// StatFs reports the space for files at the replication of the mount's root.
+// StatFs reports the space for files at the replication of the mount's root, within its quotas.
 func (b *Bridge) StatFs(_ <-chan struct{}, h *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	const unit = 4096
 	space, err := b.fs.StatFS(b.conn.Context(h))
 	*out = fuse.StatfsOut{
-		Blocks: space.Total / unit, Bfree: space.Free / unit, Bavail: space.Free / unit,
+		Blocks: space.Total / unit, Bfree: (space.Total - space.Used) / unit, Bavail: space.Free / unit,
+		Files: space.Files, Ffree: space.FreeFiles,
 		Bsize: unit, Frsize: unit, NameLen: posix.MaxName,
 	}
 	return b.status(err)

@@ -38,7 +38,7 @@ func (b *Bridge) checkOwner(ctx context.Context, h *fuse.InHeader) error {
 		return nil
 	}
 	a, err := b.fs.GetAttr(ctx, b.ino(h.NodeId))
-	if err != nil || a.UID == h.Uid {
+	if err != nil || b.uids.of(a.UID) == h.Uid {
 		return err
 	}
 	capabilities, _ := strconv.ParseUint(statusOf(h.Pid, "CapEff"), 16, 64) // none if unknown

@@ -26,7 +26,7 @@ type listing struct {
 
 // OpenDir implements fuse.RawFileSystem.
 func (b *Bridge) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	file, err := b.fs.Open(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), b.ino(in.NodeId), vfs.OpenOptions{Access: posix.Read})
+	file, err := b.fs.Open(b.conn.Context(&in.InHeader), b.callerOf(&in.InHeader), b.ino(in.NodeId), vfs.OpenOptions{Access: posix.Read})
 	if err == nil {
 		b.addHandle(file, syscall.O_RDONLY, out)
 		out.OpenFlags = 0
@@ -77,7 +77,7 @@ func (b *Bridge) list(in *fuse.ReadIn, add func(fuse.DirEntry) bool) error {
 		*l, parent = listing{newest: a.LastCookie, started: true}, a.Parent
 	}
 	if l.offset != offset || len(l.page) == 0 && !l.end {
-		page, end, err := b.fs.ReadDir(ctx, callerOf(&in.InHeader), dir, offset-dots)
+		page, end, err := b.fs.ReadDir(ctx, b.callerOf(&in.InHeader), dir, offset-dots)
 		if err != nil {
 			return err
 		}

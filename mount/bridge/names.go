@@ -14,7 +14,7 @@ import (
 // a timeout. It reports whether they may have one.
 func (b *Bridge) fillEntry(h *fuse.InHeader, out *fuse.EntryOut, dir uint64, name string, a *vfs.Attr) (n *node, cacheable bool) {
 	out.NodeId = b.nodeID(a.Ino)
-	fillAttr(&out.Attr, a)
+	b.fillAttr(&out.Attr, a)
 	out.SetEntryTimeout(b.fs.PromiseName(dir, name, a.Ino))
 	return b.remember(a, placeOf(dir, name), h.Pid)
 }
@@ -34,11 +34,11 @@ func (b *Bridge) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *f
 		return fuse.Status(syscall.ESTALE)
 	}
 	dir := b.ino(h.NodeId)
-	a, err := b.fs.Lookup(b.conn.Context(h), callerOf(h), dir, name)
+	a, err := b.fs.Lookup(b.conn.Context(h), b.callerOf(h), dir, name)
 	switch {
 	case err == nil:
 		if out.NodeId = b.aliasFor(&a, placeOf(dir, name), h.Pid); out.NodeId != 0 {
-			fillAttr(&out.Attr, &a)
+			b.fillAttr(&out.Attr, &a)
 		} else {
 			b.fillFound(h, out, dir, name, &a)
 		}
@@ -50,8 +50,8 @@ func (b *Bridge) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *f
 }
 
 func (b *Bridge) make(h *fuse.InHeader, name string, req *pb.Create, out *fuse.EntryOut) fuse.Status {
-	req.Dir, req.Name = b.ino(h.NodeId), []byte(name)
-	a, err := b.fs.Make(b.conn.Context(h), callerOf(h), req)
+	req.Dir, req.Name, req.Mode = b.ino(h.NodeId), []byte(name), b.newMode(h, req.Mode)
+	a, err := b.fs.Make(b.conn.Context(h), b.callerOf(h), req)
 	if err == nil {
 		b.fillEntry(h, out, req.Dir, name, &a)
 	}
@@ -76,7 +76,7 @@ func (b *Bridge) Symlink(_ <-chan struct{}, h *fuse.InHeader, target, name strin
 // Link implements fuse.RawFileSystem.
 func (b *Bridge) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	req := &pb.Link{Ino: b.ino(in.Oldnodeid), Dir: b.ino(in.NodeId), Name: []byte(name)}
-	a, err := b.fs.Link(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), req)
+	a, err := b.fs.Link(b.conn.Context(&in.InHeader), b.callerOf(&in.InHeader), req)
 	if err == nil {
 		b.fillEntry(&in.InHeader, out, req.Dir, name, &a)
 	}
@@ -85,18 +85,18 @@ func (b *Bridge) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse
 
 // Unlink implements fuse.RawFileSystem.
 func (b *Bridge) Unlink(_ <-chan struct{}, h *fuse.InHeader, name string) fuse.Status {
-	return b.status(b.fs.Remove(b.conn.Context(h), callerOf(h), &pb.Remove{Dir: b.ino(h.NodeId), Name: []byte(name)}))
+	return b.status(b.fs.Remove(b.conn.Context(h), b.callerOf(h), &pb.Remove{Dir: b.ino(h.NodeId), Name: []byte(name)}))
 }
 
 // Rmdir implements fuse.RawFileSystem.
 func (b *Bridge) Rmdir(_ <-chan struct{}, h *fuse.InHeader, name string) fuse.Status {
 	req := &pb.Remove{Dir: b.ino(h.NodeId), Name: []byte(name), Directory: true}
-	return b.status(b.fs.Remove(b.conn.Context(h), callerOf(h), req))
+	return b.status(b.fs.Remove(b.conn.Context(h), b.callerOf(h), req))
 }
 
 // Rename implements fuse.RawFileSystem.
 func (b *Bridge) Rename(_ <-chan struct{}, in *fuse.RenameIn, from, to string) fuse.Status {
-	placed, err := b.fs.Rename(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), &pb.Rename{
+	placed, err := b.fs.Rename(b.conn.Context(&in.InHeader), b.callerOf(&in.InHeader), &pb.Rename{
 		FromDir: b.ino(in.NodeId), FromName: []byte(from), ToDir: b.ino(in.Newdir), ToName: []byte(to), Flags: in.Flags,
 	})
 	b.noteRenamed(placed, in.Pid)

@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -56,7 +57,7 @@ func (b *Bridge) addHandle(file *vfs.File, flags uint32, out *fuse.OpenOut) {
 // Open implements fuse.RawFileSystem.
 func (b *Bridge) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	options := optionsOf(in.Flags, in.Mode)
-	file, err := b.fs.Open(b.conn.Context(&in.InHeader), callerOf(&in.InHeader), b.ino(in.NodeId), options)
+	file, err := b.fs.Open(b.conn.Context(&in.InHeader), b.callerOf(&in.InHeader), b.ino(in.NodeId), options)
 	if err != nil {
 		return b.status(err)
 	}
@@ -78,9 +79,10 @@ func (b *Bridge) Tmpfile(cancel <-chan struct{}, in *fuse.CreateIn, out *fuse.Cr
 func (b *Bridge) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *fuse.CreateOut) fuse.Status {
 	ctx := b.conn.Context(&in.InHeader)
 	req := &pb.Create{
-		Dir: b.ino(in.NodeId), Name: []byte(name), Mode: in.Mode, Umask: in.Umask, OrExisting: in.Flags&syscall.O_EXCL == 0,
+		Dir: b.ino(in.NodeId), Name: []byte(name), Mode: b.newMode(&in.InHeader, in.Mode), Umask: in.Umask,
+		OrExisting: in.Flags&syscall.O_EXCL == 0,
 	}
-	file, a, err := b.fs.Create(ctx, callerOf(&in.InHeader), req, posix.OpenAccess(in.Flags))
+	file, a, err := b.fs.Create(ctx, b.callerOf(&in.InHeader), req, posix.OpenAccess(in.Flags))
 	if err == nil && file == nil {
 		file, a, err = b.openExisting(ctx, in, a)
 	}
@@ -113,8 +115,11 @@ func (b *Bridge) openExisting(ctx context.Context, in *fuse.CreateIn, a vfs.Attr
 	default:
 		return nil, a, syscall.ESTALE // the kernel walks the path again
 	}
-	caller := &pb.Caller{Uid: in.Uid, Gid: in.Gid, Groups: groupsOf(in.Pid)}
-	file, err := b.fs.Open(ctx, caller, a.Ino, optionsOf(in.Flags, in.OpenFlags))
+	caller := &pb.Caller{Uid: b.uids.of(in.Uid), Gid: b.gids.of(in.Gid), Groups: groupsOf(in.Pid)}
+	if b.user != nil && caller.Uid != b.user.Uid {
+		return nil, a, syscall.ESTALE // only the kernel can check the local user
+	}
+	file, err := b.fs.Open(ctx, cmp.Or(b.user, caller), a.Ino, optionsOf(in.Flags, in.OpenFlags))
 	if err != nil {
 		return nil, a, err
 	}

@@ -18,13 +18,13 @@ func (b *Bridge) fillXattr(dest, value []byte, err error) (uint32, fuse.Status) 
 
 // GetXAttr implements fuse.RawFileSystem.
 func (b *Bridge) GetXAttr(_ <-chan struct{}, h *fuse.InHeader, name string, dest []byte) (uint32, fuse.Status) {
-	value, err := b.fs.GetXattr(b.conn.Context(h), callerOf(h), b.ino(h.NodeId), name)
+	value, err := b.fs.GetXattr(b.conn.Context(h), b.callerOf(h), b.ino(h.NodeId), name)
 	return b.fillXattr(dest, value, err)
 }
 
 // ListXAttr implements fuse.RawFileSystem.
 func (b *Bridge) ListXAttr(_ <-chan struct{}, h *fuse.InHeader, dest []byte) (uint32, fuse.Status) {
-	names, err := b.fs.ListXattrs(b.conn.Context(h), callerOf(h), b.ino(h.NodeId))
+	names, err := b.fs.ListXattrs(b.conn.Context(h), b.callerOf(h), b.ino(h.NodeId))
 	var list []byte
 	for _, name := range names {
 		list = append(append(list, name...), 0)
@@ -52,5 +52,5 @@ func (b *Bridge) setXattr(h *fuse.InHeader, req *pb.SetXattr) fuse.Status {
 			return b.status(err)
 		}
 	}
-	return b.status(b.fs.SetXattr(ctx, callerOf(h), req))
+	return b.status(b.fs.SetXattr(ctx, b.callerOf(h), req))
 }
