@@ -32,6 +32,9 @@ const (
 	DefaultBlockSize   = 64 << 20
 )
 
+// DirSize is the size that a directory shows, as a small one does on a local disk.
+const DirSize = 4096
+
 // CheckName refuses what cannot be an entry of a directory.
 func CheckName(name []byte) error {
 	switch {

@@ -152,7 +152,7 @@ func measure(ctx context.Context, w workload, jobs []*job, config Config) (Resul
 		}
 	}
 	if config.Settle {
-		if err := settle(int64(w.copies) * config.Size); err != nil {
+		if err := Settle(int64(w.copies) * config.Size); err != nil {
 			return Result{}, err
 		}
 	}

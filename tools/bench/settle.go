@@ -6,10 +6,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// settle keeps one workload from slowing the next, by writing out its dirty pages.
+// Settle keeps one workload from slowing the next, by writing out its dirty pages.
 // It also touches the free memory that the next will fill: a virtual machine gives
 // idle pages back to its host, and their first use is then many times dearer.
-func settle(memory int64) error {
+func Settle(memory int64) error {
 	unix.Sync()
 	var info unix.Sysinfo_t
 	if err := unix.Sysinfo(&info); err != nil {

@@ -78,6 +78,7 @@ func (f fileCommand) build() *cobra.Command {
 		}
 		// Dying of it would leave the session's leases in other clients' way.
 		signal.Ignore(syscall.SIGPIPE)
+		tuneHeap()
 		streams := files.Streams{In: cmd.InOrStdin(), Out: cmd.OutOrStdout(), Err: cmd.ErrOrStderr()}
 		return s.withClient(cmd.Context(), func(c *client.Client) error { return files.Run(cmd.Context(), c, streams, command, args) })
 	}

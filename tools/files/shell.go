@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/dfs/dfs/client"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/tools/progress"
 	"github.com/dfs/dfs/tools/term"
 	"github.com/dfs/dfs/tools/tree"
@@ -168,7 +169,11 @@ func attrOf(info fs.FileInfo, err error) (*client.Attr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return info.Sys().(*client.Attr), nil
+	attr := info.Sys().(*client.Attr)
+	if attr.IsDir() {
+		attr.Size = posix.DirSize
+	}
+	return attr, nil
 }
 
 func (s *Shell) stat(name string, follow bool) (*client.Attr, error) {

@@ -94,7 +94,7 @@ func (m *measuring) measure(name string, attr *client.Attr, depth int) usage {
 		m.counted[attr.Ino] = true
 	}
 	sum := usage{attr.Allocated, 1}
-	if m.Apparent {
+	if m.Apparent && !attr.IsDir() {
 		sum.Bytes = attr.Size
 	}
 	if attr.IsDir() {
