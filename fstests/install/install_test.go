@@ -18,7 +18,7 @@ func TestAnInstalledMachine(t *testing.T) {
 	m := newMachines(t, 1)[0]
 	const listFiles = `find /usr/local/{bin,lib/sys*,share} /sbin/ ! -type d -path '*dfs*' 2>/dev/null || true`
 	before := m.run(listFiles)
-	makeInstall(m)
+	makeInstall("/usr/local", m)
 	m.run(`systemd-sysusers dfs.conf`)
 	m.startServers()
 	step := func(name string, check func(*testing.T, *machine)) {
@@ -93,7 +93,7 @@ func checkSyslog(t *testing.T, m *machine) {
 func TestStagingUnderAPathWithSpaces(t *testing.T) {
 	t.Parallel()
 	m := newMachines(t, 1)[0]
-	makeInstall(m)
+	makeInstall("/usr/local", m)
 	m.run(`make -C source -o bin/dfs install DESTDIR="/staged dir" PREFIX=/usr; ls "/staged dir/etc/dfs/dfs.conf"`)
 	require.Contains(t, m.run(`"/staged dir/usr/bin/dfs-mount" --help`), "connect_timeout")
 	require.Equal(t, "/usr/bin/dfs\n", m.run(`readlink "/staged dir/sbin/mount.fuse.dfs"`))

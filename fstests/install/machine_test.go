@@ -114,11 +114,11 @@ func onHost(t *testing.T, dir, script string, args ...string) string {
 }
 
 // makeInstall runs `make install` on the machines, with the binary that the tests have built.
-func makeInstall(machines ...*machine) {
+func makeInstall(prefix string, machines ...*machine) {
 	t, source := machines[0].t, filepath.Join(machines[0].shared, "source")
 	onHost(t, cluster.SourceDir(t), `mkdir -p "$1/bin"; cp -r --parents Makefile *.md docs tools/packaging "$1"; cp "$2" "$1/bin"`, source, cluster.Binary(t))
 	for _, m := range machines {
-		m.run(`make -C source -o bin/dfs install`)
+		m.run(`make -C source -o bin/dfs install PREFIX=` + prefix)
 	}
 }
 

@@ -73,8 +73,10 @@ func startUnit(unit string) error {
 		return err
 	}
 	defer os.Remove(socket)
+	if err := os.Chmod(socket, 0o666); err != nil {
+		return err
+	}
 	daemon := exec.Command("bash", "-ec", `exec &>>"/var/log/$1.log"
-		chown "$2" "$NOTIFY_SOCKET"
 		[[ -z $3 ]] || install -d -m 700 -o "$2" "/var/lib/$3"
 		echo $$ >"/run/$1.pid"
 		exec setpriv --reuid "$2" --regid "$2" --init-groups --no-new-privs `+service["execstart"],

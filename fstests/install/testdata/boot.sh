@@ -26,7 +26,7 @@ umount -l host
 
 rm -rf /etc/dfs /var/lib/dfs /var/log/dfs*
 mkdir -p /run/systemd/system "/shared/inbox/$name"
-ln -s /shared/bin/systemctl /usr/local/bin
+ln -sf /shared/bin/systemctl /usr/bin
 hostname "$name"
 # Debian gives a host's own name a loopback address.
 { echo 127.0.0.1 localhost; echo "127.0.1.1 $name"; grep -vw "$name" /shared/hosts || true; } >/etc/hosts
