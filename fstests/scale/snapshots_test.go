@@ -1,6 +1,7 @@
 package scale_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"testing"
@@ -12,16 +13,15 @@ import (
 	"github.com/dfs/dfs/fstests/cluster"
 )
 
-const (
-	snapshotFiles = 1_000_000
-	snapshotCount = 10
-)
+const snapshotCount = 10
+
+var snapshotFiles = flag.Int("snapshot-files", 1_000_000, "files in the snapshots, at least 20,000")
 
 // BenchmarkSnapshots times the command on a master with a million files, what ten
 // snapshots cost the removal of files that they hold, and their deletion.
 func BenchmarkSnapshots(b *testing.B) {
 	c := newCluster(b, 1)
-	startLoaded(b, c, loadFiles(b, c, snapshotFiles))
+	startLoaded(b, c, loadFiles(b, c, *snapshotFiles))
 	b.ReportMetric(removeRate(b, c, 0), "removes/s-before")
 	var times []time.Duration
 	for i := range snapshotCount {
