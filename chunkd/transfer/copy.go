@@ -115,6 +115,7 @@ func (c *copier) flush() error {
 	defer buffer.Put(records)
 	err := c.write(packet.Encode(records[:0], c.id, c.written, c.window))
 	c.written += uint64(len(c.window))
+	c.server.count.CopiedBytes.Add(uint64(len(c.window)))
 	c.window = c.window[:0]
 	return err
 }

@@ -45,15 +45,6 @@ func (s *service) Attend(stream pb.Nodes_AttendServer) error {
 	return m.attend(stream, peerAddress(stream.Context()))
 }
 
-func (s *service) ListNodes(context.Context, *pb.ListNodesRequest) (*pb.NodeList, error) {
-	m, err := s.current()
-	if err != nil {
-		return nil, err
-	}
-	cluster, err := m.Status()
-	return &pb.NodeList{Nodes: cluster.GetNodes()}, outage(err)
-}
-
 func (s *service) ChangeNode(ctx context.Context, change *pb.NodeChange) (*pb.NodeStatus, error) {
 	m, err := s.current()
 	if err != nil {

@@ -5,9 +5,11 @@ package browse
 import (
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/master/blocks/ledger"
+	"github.com/dfs/dfs/master/history"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/proto/pb"
+	"strings"
 )
 
 // pageSize is the most entries or ranges on a page.
@@ -20,7 +22,9 @@ type Browser struct {
 }
 
 func (b Browser) read(look func(*namespace.Tx) error) error {
-	_, err := b.Update(func(tx kv.Txn) error { return look(&namespace.Tx{KV: tx, Caller: &pb.Caller{Checked: true}}) })
+	_, err := b.Update(func(tx kv.Txn) error {
+		return look(&namespace.Tx{KV: history.Wrap(tx), Caller: &pb.Caller{Checked: true}})
+	})
 	return err
 }
 
@@ -28,7 +32,7 @@ func (b Browser) read(look func(*namespace.Tx) error) error {
 func (b Browser) Page(request *pb.PageRequest) (*pb.Page, error) {
 	page := new(pb.Page)
 	return page, b.read(func(ns *namespace.Tx) (err error) {
-		switch page.Inode, err = ns.Resolve(string(request.GetPath())); {
+		switch page.Inode, err = resolve(ns, string(request.GetPath())); {
 		case err != nil:
 			return err
 		case posix.IsDir(page.Inode):
@@ -38,6 +42,13 @@ func (b Browser) Page(request *pb.PageRequest) (*pb.Page, error) {
 		}
 		return nil
 	})
+}
+
+func resolve(ns *namespace.Tx, path string) (*pb.Inode, error) {
+	if rest, ok := strings.CutPrefix(path+"/", "/"+posix.SnapshotsName+"/"); ok {
+		return ns.ResolveFrom(posix.SnapshotsDir(posix.RootIno), rest)
+	}
+	return ns.Resolve(path)
 }
 
 func listEntries(ns *namespace.Tx, page *pb.Page, after uint64) error {

@@ -144,11 +144,13 @@ func (t *Tx) Path(dir uint64) (string, error) {
 }
 
 // Resolve finds the inode at a clean path, without following symbolic links.
-func (t *Tx) Resolve(path string) (*pb.Inode, error) {
+func (t *Tx) Resolve(path string) (*pb.Inode, error) { return t.ResolveFrom(posix.RootIno, path) }
+
+// ResolveFrom is Resolve for a path below a directory.
+func (t *Tx) ResolveFrom(ino uint64, path string) (*pb.Inode, error) {
 	if len(path) > posix.MaxTarget {
 		return nil, syscall.ENAMETOOLONG
 	}
-	ino := uint64(posix.RootIno)
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
 		var err error
 		if ino, err = t.Lookup(&pb.Lookup{Dir: ino, Name: []byte(name)}); err != nil {

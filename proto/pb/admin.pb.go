@@ -178,7 +178,7 @@ func (x NodeChange_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeChange_Action.Descriptor instead.
 func (NodeChange_Action) EnumDescriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{5, 0}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type Problem_Kind int32
@@ -233,7 +233,7 @@ func (x Problem_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Problem_Kind.Descriptor instead.
 func (Problem_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{12, 0}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type StatusRequest struct {
@@ -536,86 +536,6 @@ func (x *NodeStatus) GetDeletionsHeld() bool {
 	return false
 }
 
-type ListNodesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *ListNodesRequest) Reset() {
-	*x = ListNodesRequest{}
-	mi := &file_proto_pb_admin_proto_msgTypes[3]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *ListNodesRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*ListNodesRequest) ProtoMessage() {}
-
-func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[3]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
-func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{3}
-}
-
-type NodeList struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Nodes         []*NodeStatus          `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *NodeList) Reset() {
-	*x = NodeList{}
-	mi := &file_proto_pb_admin_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *NodeList) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*NodeList) ProtoMessage() {}
-
-func (x *NodeList) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use NodeList.ProtoReflect.Descriptor instead.
-func (*NodeList) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *NodeList) GetNodes() []*NodeStatus {
-	if x != nil {
-		return x.Nodes
-	}
-	return nil
-}
-
 type NodeChange struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The chunkd's address, or its id in hexadecimal.
@@ -630,7 +550,7 @@ type NodeChange struct {
 
 func (x *NodeChange) Reset() {
 	*x = NodeChange{}
-	mi := &file_proto_pb_admin_proto_msgTypes[5]
+	mi := &file_proto_pb_admin_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +562,7 @@ func (x *NodeChange) String() string {
 func (*NodeChange) ProtoMessage() {}
 
 func (x *NodeChange) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[5]
+	mi := &file_proto_pb_admin_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +575,7 @@ func (x *NodeChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeChange.ProtoReflect.Descriptor instead.
 func (*NodeChange) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{5}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NodeChange) GetNode() string {
@@ -687,7 +607,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_proto_pb_admin_proto_msgTypes[6]
+	mi := &file_proto_pb_admin_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +619,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[6]
+	mi := &file_proto_pb_admin_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +632,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{6}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{4}
 }
 
 type BackupChunk struct {
@@ -724,7 +644,7 @@ type BackupChunk struct {
 
 func (x *BackupChunk) Reset() {
 	*x = BackupChunk{}
-	mi := &file_proto_pb_admin_proto_msgTypes[7]
+	mi := &file_proto_pb_admin_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -736,7 +656,7 @@ func (x *BackupChunk) String() string {
 func (*BackupChunk) ProtoMessage() {}
 
 func (x *BackupChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[7]
+	mi := &file_proto_pb_admin_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -749,7 +669,7 @@ func (x *BackupChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupChunk.ProtoReflect.Descriptor instead.
 func (*BackupChunk) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{7}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BackupChunk) GetData() []byte {
@@ -768,7 +688,7 @@ type RemoveMasterRequest struct {
 
 func (x *RemoveMasterRequest) Reset() {
 	*x = RemoveMasterRequest{}
-	mi := &file_proto_pb_admin_proto_msgTypes[8]
+	mi := &file_proto_pb_admin_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +700,7 @@ func (x *RemoveMasterRequest) String() string {
 func (*RemoveMasterRequest) ProtoMessage() {}
 
 func (x *RemoveMasterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[8]
+	mi := &file_proto_pb_admin_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +713,7 @@ func (x *RemoveMasterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMasterRequest.ProtoReflect.Descriptor instead.
 func (*RemoveMasterRequest) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{8}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RemoveMasterRequest) GetAddress() string {
@@ -811,7 +731,7 @@ type RemoveMasterReply struct {
 
 func (x *RemoveMasterReply) Reset() {
 	*x = RemoveMasterReply{}
-	mi := &file_proto_pb_admin_proto_msgTypes[9]
+	mi := &file_proto_pb_admin_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +743,7 @@ func (x *RemoveMasterReply) String() string {
 func (*RemoveMasterReply) ProtoMessage() {}
 
 func (x *RemoveMasterReply) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[9]
+	mi := &file_proto_pb_admin_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +756,7 @@ func (x *RemoveMasterReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveMasterReply.ProtoReflect.Descriptor instead.
 func (*RemoveMasterReply) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{9}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{7}
 }
 
 type CheckRequest struct {
@@ -851,7 +771,7 @@ type CheckRequest struct {
 
 func (x *CheckRequest) Reset() {
 	*x = CheckRequest{}
-	mi := &file_proto_pb_admin_proto_msgTypes[10]
+	mi := &file_proto_pb_admin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +783,7 @@ func (x *CheckRequest) String() string {
 func (*CheckRequest) ProtoMessage() {}
 
 func (x *CheckRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[10]
+	mi := &file_proto_pb_admin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +796,7 @@ func (x *CheckRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckRequest.ProtoReflect.Descriptor instead.
 func (*CheckRequest) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{10}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CheckRequest) GetPath() []byte {
@@ -906,7 +826,7 @@ type CheckReport struct {
 
 func (x *CheckReport) Reset() {
 	*x = CheckReport{}
-	mi := &file_proto_pb_admin_proto_msgTypes[11]
+	mi := &file_proto_pb_admin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +838,7 @@ func (x *CheckReport) String() string {
 func (*CheckReport) ProtoMessage() {}
 
 func (x *CheckReport) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[11]
+	mi := &file_proto_pb_admin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +851,7 @@ func (x *CheckReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckReport.ProtoReflect.Descriptor instead.
 func (*CheckReport) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{11}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckReport) GetDirectories() uint64 {
@@ -975,7 +895,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_proto_pb_admin_proto_msgTypes[12]
+	mi := &file_proto_pb_admin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +907,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_proto_pb_admin_proto_msgTypes[12]
+	mi := &file_proto_pb_admin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +920,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_proto_pb_admin_proto_rawDescGZIP(), []int{12}
+	return file_proto_pb_admin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Problem) GetKind() Problem_Kind {
@@ -1073,10 +993,7 @@ const file_proto_pb_admin_proto_rawDesc = "" +
 	"\x04LIVE\x10\x00\x12\n" +
 	"\n" +
 	"\x06SILENT\x10\x01\x12\b\n" +
-	"\x04DEAD\x10\x02\"\x12\n" +
-	"\x10ListNodesRequest\"4\n" +
-	"\bNodeList\x12(\n" +
-	"\x05nodes\x18\x01 \x03(\v2\x12.dfs.v1.NodeStatusR\x05nodes\"\xaf\x01\n" +
+	"\x04DEAD\x10\x02\"\xaf\x01\n" +
 	"\n" +
 	"NodeChange\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x121\n" +
@@ -1123,9 +1040,8 @@ const file_proto_pb_admin_proto_rawDesc = "" +
 	"\x06Status\x12\x15.dfs.v1.StatusRequest\x1a\x15.dfs.v1.ClusterStatus\x126\n" +
 	"\x06Backup\x12\x15.dfs.v1.BackupRequest\x1a\x13.dfs.v1.BackupChunk0\x01\x12F\n" +
 	"\fRemoveMaster\x12\x1b.dfs.v1.RemoveMasterRequest\x1a\x19.dfs.v1.RemoveMasterReply\x124\n" +
-	"\x05Check\x12\x14.dfs.v1.CheckRequest\x1a\x13.dfs.v1.CheckReport0\x012z\n" +
-	"\tNodeAdmin\x127\n" +
-	"\tListNodes\x12\x18.dfs.v1.ListNodesRequest\x1a\x10.dfs.v1.NodeList\x124\n" +
+	"\x05Check\x12\x14.dfs.v1.CheckRequest\x1a\x13.dfs.v1.CheckReport0\x012A\n" +
+	"\tNodeAdmin\x124\n" +
 	"\n" +
 	"ChangeNode\x12\x12.dfs.v1.NodeChange\x1a\x12.dfs.v1.NodeStatusB'Z%github.com/dfs/dfs/proto/pbb\x06proto3"
 
@@ -1142,7 +1058,7 @@ func file_proto_pb_admin_proto_rawDescGZIP() []byte {
 }
 
 var file_proto_pb_admin_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_proto_pb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_proto_pb_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_proto_pb_admin_proto_goTypes = []any{
 	(NodeMode)(0),               // 0: dfs.v1.NodeMode
 	(NodeStatus_Health)(0),      // 1: dfs.v1.NodeStatus.Health
@@ -1151,42 +1067,37 @@ var file_proto_pb_admin_proto_goTypes = []any{
 	(*StatusRequest)(nil),       // 4: dfs.v1.StatusRequest
 	(*ClusterStatus)(nil),       // 5: dfs.v1.ClusterStatus
 	(*NodeStatus)(nil),          // 6: dfs.v1.NodeStatus
-	(*ListNodesRequest)(nil),    // 7: dfs.v1.ListNodesRequest
-	(*NodeList)(nil),            // 8: dfs.v1.NodeList
-	(*NodeChange)(nil),          // 9: dfs.v1.NodeChange
-	(*BackupRequest)(nil),       // 10: dfs.v1.BackupRequest
-	(*BackupChunk)(nil),         // 11: dfs.v1.BackupChunk
-	(*RemoveMasterRequest)(nil), // 12: dfs.v1.RemoveMasterRequest
-	(*RemoveMasterReply)(nil),   // 13: dfs.v1.RemoveMasterReply
-	(*CheckRequest)(nil),        // 14: dfs.v1.CheckRequest
-	(*CheckReport)(nil),         // 15: dfs.v1.CheckReport
-	(*Problem)(nil),             // 16: dfs.v1.Problem
+	(*NodeChange)(nil),          // 7: dfs.v1.NodeChange
+	(*BackupRequest)(nil),       // 8: dfs.v1.BackupRequest
+	(*BackupChunk)(nil),         // 9: dfs.v1.BackupChunk
+	(*RemoveMasterRequest)(nil), // 10: dfs.v1.RemoveMasterRequest
+	(*RemoveMasterReply)(nil),   // 11: dfs.v1.RemoveMasterReply
+	(*CheckRequest)(nil),        // 12: dfs.v1.CheckRequest
+	(*CheckReport)(nil),         // 13: dfs.v1.CheckReport
+	(*Problem)(nil),             // 14: dfs.v1.Problem
 }
 var file_proto_pb_admin_proto_depIdxs = []int32{
 	6,  // 0: dfs.v1.ClusterStatus.nodes:type_name -> dfs.v1.NodeStatus
 	1,  // 1: dfs.v1.NodeStatus.health:type_name -> dfs.v1.NodeStatus.Health
 	0,  // 2: dfs.v1.NodeStatus.mode:type_name -> dfs.v1.NodeMode
-	6,  // 3: dfs.v1.NodeList.nodes:type_name -> dfs.v1.NodeStatus
-	2,  // 4: dfs.v1.NodeChange.action:type_name -> dfs.v1.NodeChange.Action
-	16, // 5: dfs.v1.CheckReport.problems:type_name -> dfs.v1.Problem
-	3,  // 6: dfs.v1.Problem.kind:type_name -> dfs.v1.Problem.Kind
-	4,  // 7: dfs.v1.Admin.Status:input_type -> dfs.v1.StatusRequest
-	10, // 8: dfs.v1.Admin.Backup:input_type -> dfs.v1.BackupRequest
-	12, // 9: dfs.v1.Admin.RemoveMaster:input_type -> dfs.v1.RemoveMasterRequest
-	14, // 10: dfs.v1.Admin.Check:input_type -> dfs.v1.CheckRequest
-	7,  // 11: dfs.v1.NodeAdmin.ListNodes:input_type -> dfs.v1.ListNodesRequest
-	9,  // 12: dfs.v1.NodeAdmin.ChangeNode:input_type -> dfs.v1.NodeChange
-	5,  // 13: dfs.v1.Admin.Status:output_type -> dfs.v1.ClusterStatus
-	11, // 14: dfs.v1.Admin.Backup:output_type -> dfs.v1.BackupChunk
-	13, // 15: dfs.v1.Admin.RemoveMaster:output_type -> dfs.v1.RemoveMasterReply
-	15, // 16: dfs.v1.Admin.Check:output_type -> dfs.v1.CheckReport
-	8,  // 17: dfs.v1.NodeAdmin.ListNodes:output_type -> dfs.v1.NodeList
-	6,  // 18: dfs.v1.NodeAdmin.ChangeNode:output_type -> dfs.v1.NodeStatus
-	13, // [13:19] is the sub-list for method output_type
-	7,  // [7:13] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	2,  // 3: dfs.v1.NodeChange.action:type_name -> dfs.v1.NodeChange.Action
+	14, // 4: dfs.v1.CheckReport.problems:type_name -> dfs.v1.Problem
+	3,  // 5: dfs.v1.Problem.kind:type_name -> dfs.v1.Problem.Kind
+	4,  // 6: dfs.v1.Admin.Status:input_type -> dfs.v1.StatusRequest
+	8,  // 7: dfs.v1.Admin.Backup:input_type -> dfs.v1.BackupRequest
+	10, // 8: dfs.v1.Admin.RemoveMaster:input_type -> dfs.v1.RemoveMasterRequest
+	12, // 9: dfs.v1.Admin.Check:input_type -> dfs.v1.CheckRequest
+	7,  // 10: dfs.v1.NodeAdmin.ChangeNode:input_type -> dfs.v1.NodeChange
+	5,  // 11: dfs.v1.Admin.Status:output_type -> dfs.v1.ClusterStatus
+	9,  // 12: dfs.v1.Admin.Backup:output_type -> dfs.v1.BackupChunk
+	11, // 13: dfs.v1.Admin.RemoveMaster:output_type -> dfs.v1.RemoveMasterReply
+	13, // 14: dfs.v1.Admin.Check:output_type -> dfs.v1.CheckReport
+	6,  // 15: dfs.v1.NodeAdmin.ChangeNode:output_type -> dfs.v1.NodeStatus
+	11, // [11:16] is the sub-list for method output_type
+	6,  // [6:11] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_proto_pb_admin_proto_init() }
@@ -1200,7 +1111,7 @@ func file_proto_pb_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_proto_pb_admin_proto_rawDesc), len(file_proto_pb_admin_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   13,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -250,7 +250,6 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	NodeAdmin_ListNodes_FullMethodName  = "/dfs.v1.NodeAdmin/ListNodes"
 	NodeAdmin_ChangeNode_FullMethodName = "/dfs.v1.NodeAdmin/ChangeNode"
 )
 
@@ -260,7 +259,6 @@ const (
 //
 // NodeAdmin lets operators take chunkds in and out of service.
 type NodeAdminClient interface {
-	ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*NodeList, error)
 	ChangeNode(ctx context.Context, in *NodeChange, opts ...grpc.CallOption) (*NodeStatus, error)
 }
 
@@ -270,16 +268,6 @@ type nodeAdminClient struct {
 
 func NewNodeAdminClient(cc grpc.ClientConnInterface) NodeAdminClient {
 	return &nodeAdminClient{cc}
-}
-
-func (c *nodeAdminClient) ListNodes(ctx context.Context, in *ListNodesRequest, opts ...grpc.CallOption) (*NodeList, error) {
-	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(NodeList)
-	err := c.cc.Invoke(ctx, NodeAdmin_ListNodes_FullMethodName, in, out, cOpts...)
-	if err != nil {
-		return nil, err
-	}
-	return out, nil
 }
 
 func (c *nodeAdminClient) ChangeNode(ctx context.Context, in *NodeChange, opts ...grpc.CallOption) (*NodeStatus, error) {
@@ -298,7 +286,6 @@ func (c *nodeAdminClient) ChangeNode(ctx context.Context, in *NodeChange, opts .
 //
 // NodeAdmin lets operators take chunkds in and out of service.
 type NodeAdminServer interface {
-	ListNodes(context.Context, *ListNodesRequest) (*NodeList, error)
 	ChangeNode(context.Context, *NodeChange) (*NodeStatus, error)
 	mustEmbedUnimplementedNodeAdminServer()
 }
@@ -310,9 +297,6 @@ type NodeAdminServer interface {
 // pointer dereference when methods are called.
 type UnimplementedNodeAdminServer struct{}
 
-func (UnimplementedNodeAdminServer) ListNodes(context.Context, *ListNodesRequest) (*NodeList, error) {
-	return nil, status.Error(codes.Unimplemented, "method ListNodes not implemented")
-}
 func (UnimplementedNodeAdminServer) ChangeNode(context.Context, *NodeChange) (*NodeStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method ChangeNode not implemented")
 }
@@ -335,24 +319,6 @@ func RegisterNodeAdminServer(s grpc.ServiceRegistrar, srv NodeAdminServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&NodeAdmin_ServiceDesc, srv)
-}
-
-func _NodeAdmin_ListNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ListNodesRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(NodeAdminServer).ListNodes(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: NodeAdmin_ListNodes_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(NodeAdminServer).ListNodes(ctx, req.(*ListNodesRequest))
-	}
-	return interceptor(ctx, in, info, handler)
 }
 
 func _NodeAdmin_ChangeNode_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -380,10 +346,6 @@ var NodeAdmin_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "dfs.v1.NodeAdmin",
 	HandlerType: (*NodeAdminServer)(nil),
 	Methods: []grpc.MethodDesc{
-		{
-			MethodName: "ListNodes",
-			Handler:    _NodeAdmin_ListNodes_Handler,
-		},
 		{
 			MethodName: "ChangeNode",
 			Handler:    _NodeAdmin_ChangeNode_Handler,

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"path"
 	"strings"
 	"time"
 
 	"google.golang.org/grpc"
 
 	"github.com/dfs/dfs/client"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/tools/term"
 )
@@ -19,7 +21,7 @@ import (
 const maxQuotas = 1000
 
 type snapshot struct {
-	Name     string `json:"name"`
+	place
 	Millis   int64  `json:"millis"`
 	Schedule string `json:"schedule"`
 	State    string `json:"state"`
@@ -36,7 +38,8 @@ func askSnapshots(ctx context.Context, conn *grpc.ClientConn, _ url.Values) (any
 	snapshots, schedules := []snapshot{}, []schedule{}
 	for _, s := range list.GetSnapshots() {
 		snapshots = append(snapshots, snapshot{
-			Name: term.Escape(s.Name), Millis: time.Unix(0, s.Created).UnixMilli(), Schedule: term.Escape(s.Schedule), State: strings.ToLower(s.State.String()),
+			place: newPlace(s.Name, path.Join("/", posix.SnapshotsName, s.Name)), Millis: time.Unix(0, s.Created).UnixMilli(),
+			Schedule: term.Escape(s.Schedule), State: strings.ToLower(s.State.String()),
 		})
 	}
 	for _, s := range list.GetSchedules() {

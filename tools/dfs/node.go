@@ -8,7 +8,6 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/dfs/dfs/proto/pb"
-	"github.com/dfs/dfs/tools/report"
 )
 
 func newNodeCommand() *cobra.Command {
@@ -36,16 +35,14 @@ func newNodeListCommand() *cobra.Command {
 	s.addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		list, err := ask(cmd.Context(), &s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.NodeList, error) {
-			return pb.NewNodeAdminClient(conn).ListNodes(ctx, &pb.ListNodesRequest{})
-		})
+		cluster, err := askCluster(cmd.Context(), &s)
 		if err != nil {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), report.NewNodes(list.Nodes, nil))
+			return printJSON(cmd.OutOrStdout(), cluster.Nodes)
 		}
-		return report.NewNodes(list.Nodes, nil).Print(cmd.OutOrStdout())
+		return cluster.Nodes.Print(cmd.OutOrStdout())
 	}
 	return cmd
 }

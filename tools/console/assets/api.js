@@ -21,7 +21,7 @@
  *   replication: number, millis: number, target: string}} Entry
  * @typedef {{offset: string, length: number, block: string, copies: string[], wanted: number}} PlacedRange
  * @typedef {{file: Entry, trail: Place[], entries: Entry[], ranges: PlacedRange[], next?: string}} Listing
- * @typedef {{snapshots: {name: string, millis: number, schedule: string, state: string}[],
+ * @typedef {{snapshots: (Place & {millis: number, schedule: string, state: string})[],
  *   schedules: {name: string, every: string, keep: number}[]}} Snapshots
  * @typedef {{list: (Place & {bytes: number, files: number, max_bytes?: number, max_files?: number, counting: boolean})[], more: boolean}} Quotas
  */

@@ -10,7 +10,7 @@ import { badge, card, empty, fullness, table } from "./widgets.js";
 export function snapshots({ snapshots, schedules }) {
   return [
     card("Snapshots", plural(snapshots.length, "snapshot"), snapshots.length
-      ? table(["Name", "Taken", "Schedule", "State"], snapshots.map((s) => [box("span.name", s.name), date(s.millis), s.schedule || "–", badge(s.state)]))
+      ? table(["Name", "Taken", "Schedule", "State"], snapshots.map((s) => [link(s, "icon.directory"), date(s.millis), s.schedule || "–", badge(s.state)]))
       : empty("None. `dfs snapshot create NAME` takes one.")),
     card("Schedules", "", schedules.length
       ? table(["Name", "Every", ">Kept"], schedules.map((s) => [box("span.name", s.name), s.every, count(s.keep)]))
