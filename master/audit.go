@@ -35,9 +35,9 @@ func isRoutine(method string) bool {
 // Those could flood the log, so they are limited.
 func (s *Server) audit() trust.Interceptor {
 	refusals := rate.NewLimiter(1, 100)
-	return func(ctx context.Context, method string, request any, call func() error) error {
+	return func(ctx context.Context, method string, call func() (any, error)) error {
 		led := s.service.Load() != nil
-		err := call()
+		request, err := call()
 		switch credential := trust.Caller(ctx); {
 		case credential != nil:
 			if refusals.Allow() {

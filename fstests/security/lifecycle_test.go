@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -48,6 +49,8 @@ func TestCommands(t *testing.T) {
 	require.Equal(t, fs.FileMode(0o600), must(os.Stat(file)).Mode())
 	require.Regexp(t, `team +active +read-write +any +\d{4}-\S+ +/team\n`, succeed(t, c, "credential", "list"))
 	require.Regexp(t, `administrative action.* action=CreateCredential credential="cluster key" from=.*team`, c.Masters[0].Log())
+	succeed(t, c, "fsck", "--deep")
+	require.Regexp(t, `action=Check .*deep`, c.Masters[0].Log())
 
 	for reason, args := range map[string][]string{
 		"file exists":     {"second", "-o", file},
@@ -78,6 +81,9 @@ func TestCommands(t *testing.T) {
 	require.NoError(t, admin.WriteFile(t.Context(), "team/note", []byte("hello"), 0o644))
 	require.Equal(t, "hello", string(probe.Get(t, m.Path("note"))))
 	require.Equal(t, "hello", succeed(t, c, "cat", "--key", file, "/note"))
+
+	c.Shell(`export DFS_KEY_FILE=$1; echo x | dfs put - /x; dfs cp /x /y; dfs df; dfs du /; dfs locate /y; dfs checksum /y; dfs rm /x /y`, file)
+	require.Contains(t, succeed(t, c, "clients"), "team")
 
 	succeed(t, c, "credential", "revoke", "team")
 	c.Await("the mount is cut off", func() bool {
@@ -131,6 +137,9 @@ func TestTokensExpireAndRenew(t *testing.T) {
 		require.NoError(t, cl.WriteFile(t.Context(), fmt.Sprint(i), probe.Noise(byte(i), 700), 0o644))
 	}
 
+	unlinked := must(cl.Open(t.Context(), "fragmented"))
+	require.NoError(t, cl.Remove(t.Context(), "fragmented"))
+
 	tokens, blocks := guest.look(inode(t, cl, "19"))
 	c.Await("the token expires", func() bool {
 		_, err := guest.read(blocks[0], tokens[0].Start, tokens[0].End, &tokens[0])
@@ -141,7 +150,7 @@ func TestTokensExpireAndRenew(t *testing.T) {
 		requireContents(t, cl, fmt.Sprint(i), probe.Noise(byte(i), 700))
 	}
 	require.Less(t, cl.Stats().MasterCalls-before, uint64(10), "one listing renews a directory")
-	requireContents(t, cl, "fragmented", fragmented)
+	probe.SameBytes(t, fragmented, must(io.ReadAll(unlinked)))
 }
 
 // holdOn has a client hold a file, a connection for reading and a pipeline. It

@@ -9,24 +9,42 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// Interceptor runs around a gRPC call. request is the message of a unary call, and
-// nil for a stream.
-type Interceptor func(ctx context.Context, method string, request any, call func() error) error
+// Interceptor runs around a gRPC call. call also returns the request, unless the
+// client sends a stream of them.
+type Interceptor func(ctx context.Context, method string, call func() (request any, err error)) error
 
 // Intercept applies an Interceptor to all methods of a server.
 func Intercept(around Interceptor) []grpc.ServerOption {
 	return []grpc.ServerOption{
 		grpc.ChainUnaryInterceptor(func(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-			err = around(ctx, info.FullMethod, request, func() (err error) {
+			err = around(ctx, info.FullMethod, func() (_ any, err error) {
 				reply, err = handler(ctx, request)
-				return err
+				return request, err
 			})
 			return reply, err
 		}),
 		grpc.ChainStreamInterceptor(func(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-			return around(stream.Context(), info.FullMethod, nil, func() error { return handler(server, stream) })
+			return around(stream.Context(), info.FullMethod, func() (any, error) {
+				if info.IsClientStream {
+					return nil, handler(server, stream)
+				}
+				noted := &notedStream{ServerStream: stream}
+				err := handler(server, noted)
+				return noted.request, err
+			})
 		}),
 	}
+}
+
+// notedStream remembers the request of a call whose replies are a stream.
+type notedStream struct {
+	grpc.ServerStream
+	request any
+}
+
+func (s *notedStream) RecvMsg(request any) error {
+	s.request = request
+	return s.ServerStream.RecvMsg(request)
 }
 
 // Caller returns the credential behind a gRPC call, or nil for the cluster key.
@@ -41,9 +59,10 @@ func Caller(ctx context.Context) *Credential {
 
 // guard closes every method to restricted clients, who get all that they need
 // through their sessions.
-func guard(ctx context.Context, _ string, _ any, call func() error) error {
+func guard(ctx context.Context, _ string, call func() (any, error)) error {
 	if credential := Caller(ctx); credential != nil {
 		return status.Error(codes.PermissionDenied, credential.errNeedsKey().Error())
 	}
-	return call()
+	_, err := call()
+	return err
 }
