@@ -14,6 +14,7 @@ import (
 var nameSteps = []func(*call){
 	(*call).mkdir, (*call).mkdir, (*call).rmdir, (*call).unlink, (*call).unlink, (*call).mknod, (*call).symlink,
 	(*call).readlink, (*call).link, (*call).rename, (*call).rename, (*call).rename, (*call).list, (*call).list,
+	(*call).setQuota,
 }
 
 // mode never has set-group-id without group execute: when that is cleared depends

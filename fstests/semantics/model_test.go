@@ -35,12 +35,16 @@ func TestModel(t *testing.T) {
 		}
 	}
 	pair := probe.StartPair(t)
+	quotas := newQuotaModel(t, pair)
 	rapid.Check(t, func(t *rapid.T) {
 		m := newModel(t, pair)
+		m.quotas = quotas
 		defer m.closeAll()
 		t.Repeat(map[string]func(*rapid.T){"step": m.step})
 		m.compareTrees(t)
 		m.compareSnapshots(t)
+		m.closeAll()
+		quotas.compare(t, m.roots[mountA])
 	})
 }
 
@@ -56,6 +60,7 @@ type model struct {
 	users     []probe.User
 	files     []*openFile
 	snapshots snapshots
+	quotas    *quotaModel
 }
 
 // openFile is open both locally and on one mount.
@@ -100,6 +105,7 @@ func (m *model) closeAll() {
 		unix.Close(f.localFd)
 		unix.Close(f.onFd)
 	}
+	m.files = nil
 }
 
 func pick[T any](c *call, choices ...T) T { return choices[c.IntN(len(choices))] }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/proto/packet"
 	"github.com/dfs/dfs/proto/pb"
@@ -16,7 +15,8 @@ const openLife = 30 * time.Second
 
 func (r *Registry) expiry(life time.Duration) uint64 { return uint64(time.Since(r.began) + life) }
 
-// AllowReading adds tokens to a reply, for the extents in it that the credential may read.
+// AllowReading adds tokens to a reply, for all its extents. Package access has taken out
+// those that the credential may not read.
 func (r *Registry) AllowReading(c *trust.Credential, reply *pb.Reply) {
 	t := packet.Token{Expires: r.expiry(r.config.TokenLife)}
 	for _, state := range reply.States {
@@ -25,7 +25,7 @@ func (r *Registry) AllowReading(c *trust.Credential, reply *pb.Reply) {
 		if n.Ino == reply.Ino && len(reply.Extents) > 0 {
 			extents = reply.Extents
 		}
-		if len(extents) == 0 || !mayRead(c.User, n) {
+		if len(extents) == 0 {
 			continue
 		}
 		reply.Tokens = slices.Grow(reply.Tokens, len(extents)*packet.TokenSize)
@@ -36,16 +36,6 @@ func (r *Registry) AllowReading(c *trust.Credential, reply *pb.Reply) {
 			}
 		}
 	}
-}
-
-// mayRead has the rule of NFS. An owner could give itself the right, and needs it for
-// a file that was open before a chmod; running a program takes its bytes.
-func mayRead(user *trust.User, n *pb.Inode) bool {
-	if user == nil || user.UID == n.Uid {
-		return true
-	}
-	caller := &pb.Caller{Uid: user.UID, Gid: user.GID}
-	return posix.Access(caller, n, posix.Read) == nil || posix.Access(caller, n, posix.Execute) == nil
 }
 
 // AllowWriting adds the tokens to fill the reply's new block up to size, and to read

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"time"
 
 	"github.com/dfs/dfs/internal/filelock"
@@ -131,6 +132,20 @@ func (s *Service) displaceLocks(e *evaluation, ino uint64, want filelock.Lock) {
 		for holder := range yielding {
 			s.config.Log.WithField("client", holder.record.Name).Warn("a restricted client kept a writer waiting for a lock, and loses it")
 			s.takeLocks(holder, ino)
+		}
+	}
+}
+
+// displaceReaders clears the way for locks that a writer has held all along. A
+// read-only session with one in their way made it up, and must not cost the writer its own.
+func (s *Service) displaceReaders(ss *session, claim *pb.Claim) {
+	if ss.readOnly() || len(claim.Locks) == 0 {
+		return
+	}
+	for _, held := range slices.Clone(s.locks[claim.Ino]) {
+		if holder := s.sessions[held.Session]; holder.readOnly() &&
+			slices.ContainsFunc(claim.Locks, func(l *pb.Lock) bool { return held.Conflicts(filelock.FromProto(ss.id, l)) }) {
+			s.takeLocks(holder, claim.Ino)
 		}
 	}
 }

@@ -104,6 +104,9 @@ func (s *Service) declare(ss *session, claims []*pb.Claim, credible bool, w *pb.
 		}
 		s.leases.Put(ss.id, ino, level, w.Stamp)
 
+		if intact {
+			s.displaceReaders(ss, claim)
+		}
 		conflicts := slices.ContainsFunc(claim.GetLocks(), func(l *pb.Lock) bool {
 			_, conflict := s.locks[ino].Conflict(filelock.FromProto(ss.id, l))
 			return conflict
