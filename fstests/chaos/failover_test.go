@@ -34,7 +34,7 @@ func requireFlawless(t *testing.T, c *cluster.Cluster, work *workload.Driver, di
 
 func TestNothingFailsWhenTheLeaderGoes(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, 0, 0)
+	s := newSite(t, false, 0)
 	startWork(t, s.work, s.Mounts[:clients], "work", 1)
 	holder, rival := probe.Hold(t, s.Mounts[0].Path("held")), probe.Hold(t, s.Mounts[1].Path("held"))
 	require.NoError(t, holder.Flock(unix.LOCK_EX))
@@ -57,7 +57,7 @@ func TestNothingFailsWhenTheLeaderGoes(t *testing.T) {
 
 func TestAMinorityServesNothingStale(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, leaseTerm, 0)
+	s := newSite(t, true, 0)
 	inside, outside := s.Mounts[0], s.Mounts[1]
 	probe.Put(t, inside.Path("f"), "old")
 	probe.Put(t, inside.Path("uncached"), "old")

@@ -2,9 +2,14 @@ package chaos_test
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/dfs/dfs/fstests/cluster"
 	"github.com/dfs/dfs/fstests/network"
@@ -72,6 +77,7 @@ var kinds = []kind{
 	{"power cut of leader", 2, leader, data, cutPower},
 	{"power cut of server", 3, anyServer, data, cutPower},
 	{"disk error", 3, frail, data, failDisk},
+	{"rot", 1, frail, data, rot},
 }
 
 func end(process int, how func(*cluster.Process)) func(*site, *machine, *rand.Rand) func() {
@@ -122,6 +128,33 @@ func failDisk(s *site, m *machine, _ *rand.Rand) func() {
 	}
 	m.disk.Fail()
 	return func() { s.restore(m) }
+}
+
+// rot flips a byte in one of a chunkd's closed replicas.
+func rot(s *site, m *machine, random *rand.Rand) func() {
+	which, where := random.Int(), random.Int64()
+	closed := slices.DeleteFunc(m.processes[chunkdOrMount].Replicas(), func(name string) bool { return strings.Contains(name, "-open.") })
+	if len(closed) > 0 {
+		if err := flipByte(closed[which%len(closed)], where); !os.IsNotExist(err) {
+			require.NoError(s.t, err)
+		}
+	}
+	return func() {}
+}
+
+func flipByte(name string, where int64) error {
+	f, err := os.OpenFile(name, os.O_RDWR, 0)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(f)
+	if err != nil || len(data) == 0 {
+		return err
+	}
+	at := where % int64(len(data))
+	_, err = f.WriteAt([]byte{^data[at]}, at)
+	return err
 }
 
 // restore brings back a machine that lost data. The other machines first write back

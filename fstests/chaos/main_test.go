@@ -50,10 +50,20 @@ type site struct {
 	work    *workload.Driver
 }
 
-func newSite(t testing.TB, leaseTerm, timeout time.Duration) *site {
+// hasty timers let short faults make clients lapse, and start repair and scrubbing.
+const (
+	hastyLeaseTerm   = "2s"
+	hastyRepairAfter = "3s"
+	hastyScrubPeriod = "10s"
+)
+
+func newSite(t testing.TB, hasty bool, timeout time.Duration) *site {
 	probe.NeedRoot(t)
 	n := network.New(t, servers+clients+1)
-	c := cluster.New(t, cluster.Config{Masters: masters, Chunkds: servers, LeaseTerm: leaseTerm, Timeout: timeout})
+	c := cluster.New(t, cluster.Config{Masters: masters, Chunkds: servers, Timeout: timeout})
+	if hasty {
+		hurry(c)
+	}
 	s := &site{Cluster: c, t: t, net: n, office: n.Hosts[servers+clients], work: workload.NewDriver(t)}
 	for i, host := range n.Hosts[:servers] {
 		m := &machine{Host: host, name: fmt.Sprint("server", i), processes: []*cluster.Process{c.Chunkds[i]}}
@@ -74,6 +84,15 @@ func newSite(t testing.TB, leaseTerm, timeout time.Duration) *site {
 	s.startAll()
 	s.awaitHealth()
 	return s
+}
+
+func hurry(c *cluster.Cluster) {
+	for _, p := range c.Masters {
+		p.Args = append(p.Args, "--lease-term", hastyLeaseTerm, "--repair-after", hastyRepairAfter)
+	}
+	for _, p := range c.Chunkds {
+		p.Args = append(p.Args, "--scrub-period", hastyScrubPeriod)
+	}
 }
 
 // move gives a server an address on host, and tells the masters.
@@ -165,7 +184,10 @@ func (s *site) awaitHealth() {
 // startWork has the mounts work in a new directory.
 func startWork(t testing.TB, work *workload.Driver, mounts []*cluster.Mount, dir string, seed uint64) {
 	require.NoError(t, os.Mkdir(mounts[0].Path(dir), 0o755))
-	plan := workload.Plan{Seed: seed}
+	plan := workload.Plan{Seed: seed, MaxPause: 80 * time.Millisecond}
+	if probe.Soak {
+		plan.MaxPause >>= seed % 4
+	}
 	for _, m := range mounts {
 		plan.Dirs = append(plan.Dirs, m.Path(dir))
 	}

@@ -30,21 +30,21 @@ var (
 	endFilter  = flag.String("endings", "", "a regular expression for the ways to end a round")
 )
 
-// leaseTerm is short, so that short faults make clients lapse.
-const leaseTerm = 2 * time.Second
-
 // run is a series of rounds on one cluster. In each, the clients work in a new
 // directory while faults strike, and then all is healed and checked.
 type run struct {
 	*site
 	seed uint64
 	// archive has the digests of earlier rounds' directories, which later faults must not harm.
-	archive map[int][sha256.Size]byte
+	archive map[int]digests
 }
+
+// digests are of a round's directory, now and in its snapshot.
+type digests [2][sha256.Size]byte
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	r := &run{seed: *seed, archive: map[int][sha256.Size]byte{}}
+	r := &run{seed: *seed, archive: map[int]digests{}}
 	for r.seed == 0 {
 		r.seed = rand.Uint64()
 	}
@@ -55,7 +55,7 @@ func TestFaults(t *testing.T) {
 	require.NotEmpty(t, ends, "-endings matches nothing")
 	require.Positive(t, *perRound, "-round")
 
-	r.site = newSite(t, leaseTerm, 5*time.Minute+time.Duration(*faultCount)*10*time.Second)
+	r.site = newSite(t, true, 5*time.Minute+time.Duration(*faultCount)*10*time.Second)
 	for round, left := 0, *faultCount; left > 0; round, left = round+1, left-*perRound {
 		st := newStorm(r.site, rand.New(rand.NewPCG(r.seed, uint64(round))), allowed)
 		r.play(round, st, min(left, *perRound), ends[round%len(ends)])
@@ -70,7 +70,8 @@ func matches(t *testing.T, pattern, name string) bool {
 
 func roundDir(round int) string { return fmt.Sprint("round", round) }
 
-// play inflicts so many faults, of which the ending is the last.
+// play inflicts so many faults, of which the ending is the last. Among them an operator
+// sets a quota, takes a snapshot and drains a chunkd.
 func (r *run) play(round int, st *storm, faults int, e ending) {
 	t, dir, began := r.t, roundDir(round), time.Now()
 	defer func() {
@@ -80,8 +81,18 @@ func (r *run) play(round int, st *storm, faults int, e ending) {
 	}()
 	r.ClearLogs()
 	startWork(t, r.work, r.Mounts[:clients], dir, st.random.Uint64())
-	for range faults - 1 {
-		st.strike()
+	due := make([][]func(dir string), faults)
+	for _, task := range []func(string){st.setQuota, st.takeSnapshot, st.drain} {
+		i := st.random.IntN(faults)
+		due[i] = append(due[i], task)
+	}
+	for i, tasks := range due {
+		for _, task := range tasks {
+			task(dir)
+		}
+		if i < faults-1 {
+			st.strike()
+		}
 	}
 	st.finish(e)
 	stormed := time.Now()
@@ -95,11 +106,14 @@ func (r *run) play(round int, st *storm, faults int, e ending) {
 			assert.Empty(t, failures, "EIO on a client that never lapsed")
 		}
 	}
+	r.succeed("node", "resume", st.drained.Addr)
 	r.awaitCleanFsck()
 
 	r.office.Run(t, r.auditor.Start)
 	assert.NoError(t, r.work.Verify(r.auditor.Path(dir)), "on a new mount")
 	assert.NoError(t, r.work.Verify(r.Mounts[round%clients].Path(dir)), "on a mount that worked")
+	assert.NoError(t, r.work.VerifySnapshot(r.auditor.Path(".snapshots", dir, dir)), "in the snapshot")
+	r.checkQuota(dir)
 	if !t.Failed() {
 		r.keepArchive(round)
 	}
@@ -128,14 +142,19 @@ func (s *site) awaitCleanFsck() {
 func (r *run) keepArchive(round int) {
 	const recent, keptForGood = 2, 16
 	for old, want := range r.archive {
-		dir := r.auditor.Path(roundDir(old))
-		require.Equal(r.t, want, digest(r.t, dir), "broken promise: the synced files of round %d have changed", old)
+		require.Equal(r.t, want, r.digests(old), "broken promise: the files or the snapshot of round %d have changed", old)
 		if old <= round-recent && old%keptForGood != 1 {
-			require.NoError(r.t, os.RemoveAll(dir))
+			require.NoError(r.t, os.RemoveAll(r.auditor.Path(roundDir(old))))
+			r.succeed("snapshot", "delete", roundDir(old))
 			delete(r.archive, old)
 		}
 	}
-	r.archive[round] = digest(r.t, r.auditor.Path(roundDir(round)))
+	r.archive[round] = r.digests(round)
+}
+
+func (r *run) digests(round int) digests {
+	dir := roundDir(round)
+	return digests{digest(r.t, r.auditor.Path(dir)), digest(r.t, r.auditor.Path(".snapshots", dir, dir))}
 }
 
 // digest syncs a tree, and sums up its names and bytes.

@@ -22,7 +22,7 @@ var trials = flag.Int("trials", 5, "how often BenchmarkFailover loses the leader
 // also has a chunkd, which is cut off with it.
 func BenchmarkFailover(b *testing.B) {
 	b.ReportMetric(0, "ns/op") // Hides it.
-	s := newSite(b, 0, time.Hour)
+	s := newSite(b, false, time.Hour)
 	for _, loss := range losses {
 		var names, syncs []time.Duration
 		for range *trials {

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/dfs/dfs/fstests/cluster"
 )
 
 const (
@@ -21,8 +23,10 @@ type storm struct {
 	*site
 	random *rand.Rand
 	// deck has each kind as often as its weight says.
-	deck   []kind
-	active []*fault
+	deck    []kind
+	active  []*fault
+	errands []*errand
+	drained *cluster.Process
 	// frail is the only machine that loses data in this round, or nil if any may lose
 	// power. A failed disk takes synced copies too, which repair needs time to replace.
 	frail *machine
@@ -89,6 +93,7 @@ func (st *storm) aim(k kind) *machine {
 func (st *storm) pass(d time.Duration) {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 		st.healWhere(func(f *fault) bool { return time.Now().After(f.until) })
+		st.errands = slices.DeleteFunc(st.errands, st.ended)
 	}
 }
 
@@ -125,12 +130,12 @@ func (st *storm) finish(e ending) {
 	st.note("all is started")
 }
 
-// awaitWork waits until the clients get work done.
+// awaitWork waits until the clients get work done, and the operator is finished.
 func (st *storm) awaitWork() {
 	const enough = 50
 	goal := st.work.Progress().Total() + enough
 	st.Await("the workers get on", func() bool {
 		st.pass(time.Millisecond)
-		return st.work.Progress().Total() >= goal
+		return st.work.Progress().Total() >= goal && len(st.errands) == 0
 	})
 }

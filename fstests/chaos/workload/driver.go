@@ -30,6 +30,8 @@ type Plan struct {
 	Seed uint64
 	// Dirs is one empty directory, as each client sees it.
 	Dirs []string
+	// MaxPause bounds the rest that a worker takes between calls.
+	MaxPause time.Duration
 }
 
 // Progress is the state of the workers.
@@ -87,3 +89,14 @@ func (d *Driver) Stop() { d.call("Stop", true, nil) }
 // Verify compares the round's directory, under any mount, with what was acknowledged.
 // The workers must have ended.
 func (d *Driver) Verify(dir string) error { return d.child.Call("Round.Verify", dir, nil) }
+
+// BeginSnapshot comes before a snapshot is asked for.
+func (d *Driver) BeginSnapshot() { d.call("BeginSnapshot", true, nil) }
+
+// EndSnapshot comes after the snapshot is made, and before any blackout.
+func (d *Driver) EndSnapshot() { d.call("EndSnapshot", true, nil) }
+
+// VerifySnapshot is Verify for the round's directory in that snapshot.
+func (d *Driver) VerifySnapshot(dir string) error {
+	return d.child.Call("Round.VerifySnapshot", dir, nil)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -31,7 +32,7 @@ func (*files) prepare(string, int) error { return nil }
 
 func (j *files) step(w *worker) error {
 	path, syncs := w.path(w.unique), w.syncs()
-	err := j.change(w.unique, whole, syncs, func() error { return create(path, syncs, fileContent(w.unique)) })
+	err := j.change(w.unique, whole, syncs, func() error { return w.writeFile(path, syncs) })
 	if err == nil && w.IntN(3) == 0 {
 		err = j.change(w.unique, removed, false, func() error { return os.Remove(path) })
 	}
@@ -43,6 +44,45 @@ func (j *files) step(w *worker) error {
 		return nil
 	}
 	return j.check(other, closed, func() (int, error) { return j.look(w.dir, other) })
+}
+
+// writeFile now and then clones, or takes its time so that faults meet buffered bytes.
+func (w *worker) writeFile(path string, syncs bool) error {
+	const parts = 8
+	data := fileContent(w.unique)
+	switch w.IntN(8) {
+	case 0:
+		return w.cloneFile(path, syncs, data)
+	case 1:
+		return withFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, syncs, func(f *os.File) error {
+			for part := range slices.Chunk(data, 1+len(data)/parts) {
+				if _, err := f.Write(part); err != nil {
+					return err
+				}
+				w.pause()
+			}
+			return nil
+		})
+	}
+	return create(path, syncs, data)
+}
+
+// cloneFile makes a file that shares the blocks of an open, removed one.
+func (w *worker) cloneFile(path string, syncs bool, data []byte) error {
+	return withFile(path+".source", os.O_RDWR|os.O_CREATE|os.O_EXCL, false, func(source *os.File) error {
+		if err := os.Remove(source.Name()); err != nil {
+			return err
+		}
+		if _, err := source.WriteAt(data, 0); err != nil {
+			return err
+		}
+		return withFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, syncs, func(f *os.File) error {
+			if _, err := io.CopyN(f, source, int64(len(data))); err != nil || !w.round.blackout.Load() {
+				return err
+			}
+			return errors.New("the source may have lost bytes")
+		})
+	})
 }
 
 func (j *files) look(dir string, number int) (int, error) {

@@ -13,8 +13,8 @@ import (
 	"time"
 )
 
-// maxPause between steps leaves the daemons most of a small machine.
-const maxPause = 80 * time.Millisecond
+// remountPause is the time between two looks at a mount that is down.
+const remountPause = 50 * time.Millisecond
 
 // job is one kind of work, which every client does in the job's directory.
 type job interface {
@@ -33,7 +33,10 @@ func newJobs() map[string]job {
 
 // round is the other end of a Driver.
 type round struct {
-	jobs              map[string]job
+	jobs map[string]job
+	// snapshot has the jobs as they were while one was taken.
+	snapshot          map[string]job
+	maxPause          time.Duration
 	workers           []*worker
 	stopped, blackout atomic.Bool
 
@@ -55,7 +58,7 @@ type worker struct {
 }
 
 func (r *round) Start(plan Plan, _ *bool) error {
-	*r = round{jobs: newJobs(), progress: Progress{Fenced: make([][]string, len(plan.Dirs))}}
+	*r = round{jobs: newJobs(), maxPause: plan.MaxPause, progress: Progress{Fenced: make([][]string, len(plan.Dirs))}}
 	for name, j := range r.jobs {
 		dir := filepath.Join(plan.Dirs[0], name)
 		if err := errors.Join(os.Mkdir(dir, 0o755), j.prepare(dir, len(plan.Dirs)), syncPath(dir), syncPath(plan.Dirs[0])); err != nil {
@@ -96,12 +99,15 @@ func (r *round) Stop(bool, *bool) error {
 	return nil
 }
 
-func (r *round) Verify(dir string, _ *bool) (err error) {
-	p := closed
+func (r *round) Verify(dir string, _ *bool) error {
 	if r.blackout.Load() {
-		p = synced
+		return verify(r.jobs, dir, synced)
 	}
-	for name, j := range r.jobs {
+	return verify(r.jobs, dir, closed)
+}
+
+func verify(jobs map[string]job, dir string, p promise) (err error) {
+	for name, j := range jobs {
 		if failure := j.verify(filepath.Join(dir, name), p); failure != nil {
 			err = errors.Join(err, fmt.Errorf("%s: broken promise: %w", name, failure))
 		}
@@ -111,7 +117,7 @@ func (r *round) Verify(dir string, _ *bool) (err error) {
 
 func (w *worker) run(name, path string, clients int) {
 	r := w.round
-	for ; !r.stopped.Load(); time.Sleep(maxPause) {
+	for ; !r.stopped.Load(); time.Sleep(remountPause) {
 		dir, err := os.Open(path)
 		if err != nil {
 			continue // The mount is down.
@@ -153,7 +159,7 @@ func disconnected(err error) bool {
 	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
 }
 
-func (w *worker) pause() { time.Sleep(time.Duration(w.Int64N(int64(maxPause)))) }
+func (w *worker) pause() { time.Sleep(time.Duration(w.Int64N(int64(w.round.maxPause)))) }
 
 func (w *worker) path(name any) string { return join(w.dir, name) }
 
