@@ -66,7 +66,8 @@ func (s *site) succeed(args ...string) string {
 	return result.Stdout
 }
 
-// checkQuota compares the count of files with a walk. fsck checks the bytes.
+// checkQuota demands that the quota is there and counts every name. It may also count
+// open files without one; fsck checks the exact sums.
 func (s *site) checkQuota(dir string) {
 	var quota struct{ Files int }
 	require.NoError(s.t, json.Unmarshal([]byte(s.succeed("quota", "get", "/"+dir, "--json")), &quota))
@@ -75,5 +76,5 @@ func (s *site) checkQuota(dir string) {
 		files++
 		return err
 	}))
-	assert.Equal(s.t, files, quota.Files, "files in the quota of %s", dir)
+	assert.GreaterOrEqual(s.t, quota.Files, files, "files in the quota of %s", dir)
 }
