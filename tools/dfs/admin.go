@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/dfs/dfs/internal/masters"
+	"github.com/dfs/dfs/tools/term"
 )
 
 // attemptTimeout is how long one master gets before the next is tried.
@@ -24,7 +23,8 @@ type adminSettings struct {
 }
 
 func (s *adminSettings) addFlags(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&s.timeout, "timeout", 10*time.Second, "how long to wait for a leading master")
+	s.timeout = 10 * time.Second
+	cmd.Flags().Var((*term.DurationFlag)(&s.timeout), "timeout", "how long to wait for a leading master")
 	s.addMasterFlag(cmd)
 	s.addKeyFlag(cmd)
 }
@@ -54,10 +54,4 @@ func ask[T any](ctx context.Context, s *adminSettings, call func(context.Context
 		return answer, errors.New(status.Convert(err).Message()) // The master's own words.
 	}
 	return answer, err
-}
-
-func printJSON(out io.Writer, report any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
 }

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/dfs/dfs/client"
 	"github.com/dfs/dfs/tools/bench"
+	"github.com/dfs/dfs/tools/term"
 )
 
 // libraryPatience bounds connecting to the cluster, and leaving it.
@@ -20,12 +19,12 @@ const libraryPatience = 10 * time.Second
 type benchCommand struct {
 	settings
 	config          bench.Config
-	second, size    string
+	second          string
 	library, asJSON bool
 }
 
 func newBenchCommand() *cobra.Command {
-	var b benchCommand
+	b := benchCommand{config: bench.Config{Size: 1 << 30, Time: 2 * time.Second}}
 	cmd := &cobra.Command{
 		Use:   "bench DIR [--second DIR2 | --library]",
 		Short: "Time everyday work in any folder, on dfs or not",
@@ -47,11 +46,11 @@ the tree, and is removed at the end. Every byte that is read is checked.
 	flags.StringVar(&b.second, "second", "", "read through `DIR2`, the same folder on another mount")
 	flags.BoolVar(&b.library, "library", false, "DIR is a path in dfs, used by two clients of the Go library")
 	flags.StringSliceVar(&b.config.Only, "only", nil, "report just these workloads, as `A,B`")
-	flags.StringVar(&b.size, "size", "1GiB", "`SIZE` of a big file")
+	flags.Var((*term.SizeFlag)(&b.config.Size), "size", "`SIZE` of a big file")
 	flags.IntVar(&b.config.Files, "files", 0, "`N` files in the tree (default by shape)")
 	flags.StringVar(&b.config.Shape, "shape", "source", "`SHAPE` of the tree")
 	flags.IntVar(&b.config.Jobs, "jobs", 1, "run `N` of each workload at once, which share the size and the files")
-	flags.DurationVar(&b.config.Time, "time", 2*time.Second, "how long a workload that repeats one small step goes on")
+	flags.Var((*term.DurationFlag)(&b.config.Time), "time", "how long a workload that repeats one small step goes on")
 	flags.BoolVar(&b.config.Settle, "settle", false, "sync this machine and touch its free memory before each workload, for servers that run on it")
 	flags.BoolVar(&b.asJSON, "json", false, "print JSON")
 	b.addMasterFlag(cmd)
@@ -61,11 +60,6 @@ the tree, and is removed at the end. Every byte that is read is checked.
 }
 
 func (b *benchCommand) run(cmd *cobra.Command, args []string) error {
-	size, err := humanize.ParseBytes(b.size)
-	if err != nil || size > math.MaxInt64 {
-		return usageError(cmd, fmt.Errorf("--size: want a size such as 512MiB, not %q", b.size))
-	}
-	b.config.Size = int64(size)
 	if args[0] == "" {
 		return usageError(cmd, errors.New("DIR is empty"))
 	}
@@ -105,7 +99,7 @@ func (b *benchCommand) measure(cmd *cobra.Command) error {
 	out, report := cmd.OutOrStdout(), bench.Report{Notes: b.config.Notes(), Results: []bench.Result{}}
 	if b.asJSON {
 		err := bench.Run(cmd.Context(), b.config, func(r bench.Result) { report.Results = append(report.Results, r) })
-		return errors.Join(err, printJSON(out, report))
+		return errors.Join(err, term.JSON(out, report))
 	}
 	err := bench.Run(cmd.Context(), b.config, func(r bench.Result) {
 		fmt.Fprintf(out, "%-16s %10s %s\n", r.Workload, bench.FormatRate(r.Rate), r.Unit)

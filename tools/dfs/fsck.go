@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/tools/term"
 )
 
 // fsckReport is the output of --json. Scripts depend on its names.
@@ -73,7 +74,7 @@ func runFsck(ctx context.Context, s *adminSettings, request *pb.CheckRequest, ou
 		return err
 	}
 	if report.Healthy = problems == 0; asJSON {
-		err = printJSON(out, report)
+		err = term.JSON(out, report)
 	} else {
 		_, err = fmt.Fprintf(out, "directories: %d, files: %d, stored: %s, problems: %d\n", report.Directories, report.Files, humanize.IBytes(report.Bytes), problems)
 	}

@@ -70,6 +70,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:                "dfs",
 		Short:              "A replicated network filesystem",
+		Long:               overview,
 		Example:            "  dfs up ~/dfs    # try it: a whole cluster on this machine",
 		SilenceErrors:      true,
 		SilenceUsage:       true,

@@ -16,6 +16,17 @@ import (
 // version is set by the linker for a package: -X main.version=V.
 var version string
 
+const overview = `dfs is a replicated network filesystem. This one program runs its servers, mounts it, works on its
+files without a mount, and administers it.
+
+Paths in dfs are absolute. Sizes are written as 4096, 64M or 1.5GiB, where M and MiB are 1024 times K or KiB,
+and MB is 1000 times kB. Durations are written as 30s, 1h30m or 7d. Every long flag can also be set
+in the environment, or in /etc/dfs/dfs.conf.
+
+With --json, a path that is not UTF-8 also comes as "path_base64", which has the exact bytes.
+
+The exit status is 0 on success and 1 on failure, unless a command's help names others.`
+
 // addManual adds the commands that describe the program, and sorts all into groups.
 func addManual(root *cobra.Command) {
 	root.AddCommand(newVersionCommand(), newManualCommand())

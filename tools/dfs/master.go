@@ -33,16 +33,16 @@ func newMasterCommand() *cobra.Command {
 		Args: operands(),
 		RunE: m.run,
 	}
+	m.config.LeaseTerm, m.config.RepairAfter, m.config.TokenLife = master.DefaultLeaseTerm, blocks.DefaultDeadAfter, master.DefaultTokenLife
 	flags := cmd.Flags()
 	flags.StringVar(&m.config.Dir, "dir", "", "`DIR` for the metadata")
 	flags.StringVar(&m.listen, "listen", "", "`HOST:PORT` to serve on")
 	flags.StringVar(&m.config.Advertise, "advertise", "", "`HOST:PORT` at which others reach this master (default --listen)")
 	flags.StringVar(&m.peers, "peers", "", "all masters of a new cluster, this one included, as `A,B,C`")
 	flags.StringVar(&m.config.Join, "join", "", "join the cluster of the master at `ADDR`")
-	flags.DurationVar(&m.config.LeaseTerm, "lease-term", master.DefaultLeaseTerm, "how long a dead client can hold up others; the same on all masters")
-	m.config.RepairAfter = blocks.DefaultDeadAfter
+	flags.Var((*term.DurationFlag)(&m.config.LeaseTerm), "lease-term", "how long a dead client can hold up others; the same on all masters")
 	flags.Var((*term.DurationFlag)(&m.config.RepairAfter), "repair-after", "how long a chunkd may be silent before its blocks are copied elsewhere")
-	flags.DurationVar(&m.config.TokenLife, "token-life", master.DefaultTokenLife, "how long a restricted client can read a file after it has lost the right")
+	flags.Var((*term.DurationFlag)(&m.config.TokenLife), "token-life", "how long a restricted client can read a file after it has lost the right")
 	m.addKeyFlag(cmd)
 	m.addDaemonFlags(cmd)
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))

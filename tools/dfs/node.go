@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/dfs/dfs/proto/pb"
+	"github.com/dfs/dfs/tools/term"
 )
 
 func newNodeCommand() *cobra.Command {
@@ -31,7 +32,7 @@ func newNodeCommand() *cobra.Command {
 
 func newNodeListCommand() *cobra.Command {
 	var s adminSettings
-	cmd := &cobra.Command{Use: "list [--json]", Short: "List the chunkds", Args: operands()}
+	cmd := &cobra.Command{Use: "list [--json]", Short: "List the chunkds", Example: "  dfs node list", Args: operands()}
 	s.addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -40,7 +41,7 @@ func newNodeListCommand() *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			return printJSON(cmd.OutOrStdout(), cluster.Nodes)
+			return term.JSON(cmd.OutOrStdout(), cluster.Nodes)
 		}
 		return cluster.Nodes.Print(cmd.OutOrStdout())
 	}
@@ -50,7 +51,8 @@ func newNodeListCommand() *cobra.Command {
 func newNodeChangeCommand(action pb.NodeChange_Action, summary string) *cobra.Command {
 	var s adminSettings
 	change := &pb.NodeChange{Action: action}
-	cmd := &cobra.Command{Use: strings.ToLower(action.String()) + " NODE", Short: summary, Args: operands("NODE")}
+	verb := strings.ToLower(action.String())
+	cmd := &cobra.Command{Use: verb + " NODE", Short: summary, Example: "  dfs node " + verb + " c4:7410", Args: operands("NODE")}
 	s.addFlags(cmd)
 	if action == pb.NodeChange_REMOVE {
 		cmd.Flags().BoolVar(&change.Force, "force", false, "even if it has the last copy of some blocks")

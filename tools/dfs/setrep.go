@@ -32,19 +32,13 @@ func newSetrepCommand() *cobra.Command {
 		if err != nil || copies < 1 || copies > posix.MaxReplication {
 			return usageError(cmd, fmt.Errorf("the number of copies must be from 1 to %d, not %q", posix.MaxReplication, args[0]))
 		}
-		connecting, cancel := context.WithTimeout(cmd.Context(), s.timeout)
-		defer cancel()
-		c, err := client.Connect(connecting, client.Config{Masters: s.masterList, KeyFile: s.keyFile, Log: s.logger()})
-		if err != nil {
+		return s.withClient(cmd.Context(), func(c *client.Client) error {
+			err := setReplication(cmd.Context(), c, args[1], client.Layout{Replication: copies}, *recursive)
+			if failed, ok := errors.AsType[*fs.PathError](err); ok {
+				return fmt.Errorf("%q: %w", failed.Path, failed.Err)
+			}
 			return err
-		}
-		err = setReplication(cmd.Context(), c, args[1], client.Layout{Replication: copies}, *recursive)
-		if failed, ok := errors.AsType[*fs.PathError](err); ok {
-			err = fmt.Errorf("%q: %w", failed.Path, failed.Err)
-		}
-		closing, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), s.timeout)
-		defer cancel()
-		return errors.Join(err, c.Close(closing))
+		})
 	}
 	return cmd
 }
