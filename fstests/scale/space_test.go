@@ -15,7 +15,7 @@ import (
 	"github.com/dfs/dfs/fstests/probe"
 )
 
-var churnTime = flag.Duration("churn", 3*time.Minute, "how long files are replaced, for the steady state")
+var churnTime = flag.Duration("churn", 130*time.Second, "how long files are replaced, for the steady state")
 
 func replicaBytes(chunkds ...*cluster.Process) (total int64) {
 	for _, p := range chunkds {
@@ -84,12 +84,14 @@ func BenchmarkReclaim(b *testing.B) {
 	}
 }
 
-// BenchmarkSteadyState replaces random small files, and pages of a large one, at a
-// rate that turns all bytes over in eight minutes. It reports the disks' bytes over
-// the live ones times the replication.
+// BenchmarkSteadyState replaces random small files, and pages of a large one, and
+// reports the disks' bytes over the live ones times the replication. With a fifth of
+// the usual timers, it stands for a cluster that replaces all its bytes in ten minutes.
 func BenchmarkSteadyState(b *testing.B) {
-	const small, count, turnover = 64 << 10, 2048, 8 * time.Minute
-	c, data := startCluster(b), probe.Noise(0, count*small)
+	const small, count, turnover = 64 << 10, 2048, 2 * time.Minute
+	c, data := newCluster(b, 1), probe.Noise(0, count*small)
+	c.Masters[0].Args = append(c.Masters[0].Args, "--lease-term", "2s")
+	c.StartServers()
 	ratio := func() float64 { return float64(replicaBytes(c.Chunkds...)) / float64(2*len(data)*copies) }
 	withClient(b, c, func(cl *client.Client) {
 		replace := func(i int) { require.NoError(b, cl.WriteFile(b.Context(), fmt.Sprint(i), data[:small], 0o644)) }
@@ -100,16 +102,18 @@ func BenchmarkSteadyState(b *testing.B) {
 		require.NoError(b, err)
 		_, err = f.Write(data)
 		require.NoError(b, err)
-		var peak float64
+		var peak, sum, samples float64
 		for start, step := time.Now(), 0; time.Since(start) < *churnTime; step++ {
 			replace(rand.IntN(count))
 			_, err := f.WriteAt(data[:small], rand.Int64N(count)*small)
 			require.NoError(b, err)
 			time.Sleep(time.Until(start.Add(turnover / count * time.Duration(step))))
-			peak = max(peak, ratio())
+			if now := ratio(); time.Since(start) > *churnTime/3 {
+				peak, sum, samples = max(peak, now), sum+now, samples+1
+			}
 		}
 		require.NoError(b, f.Close())
 		b.ReportMetric(peak, "peak-ratio")
-		b.ReportMetric(ratio(), "last-ratio")
+		b.ReportMetric(sum/samples, "mean-ratio")
 	})
 }

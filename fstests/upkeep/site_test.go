@@ -1,10 +1,10 @@
 package upkeep_test
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -107,12 +107,21 @@ func (s *site) awaitCopying(p *cluster.Process) {
 	})
 }
 
-// awaitDeleted waits until no chunkd has the replicas' names.
+func blockOf(replica string) string {
+	block, _, _ := strings.Cut(filepath.Base(replica), "-")
+	return block
+}
+
+// awaitDeleted waits until no chunkd has the replicas' blocks.
 func (s *site) awaitDeleted(replicas []string) {
 	s.t.Helper()
 	require.NotEmpty(s.t, replicas)
+	doomed := map[string]bool{}
+	for _, name := range replicas {
+		doomed[blockOf(name)] = true
+	}
 	s.Await("the old replicas are deleted", func() bool {
-		return !slices.ContainsFunc(replicas, func(name string) bool { _, err := os.Stat(name); return err == nil })
+		return !slices.ContainsFunc(s.replicas(), func(name string) bool { return doomed[blockOf(name)] })
 	})
 }
 
@@ -120,7 +129,7 @@ func (s *site) awaitDeleted(replicas []string) {
 func (s *site) closedReplicas() (names []string) {
 	s.Await("all replicas are closed", func() bool {
 		names = s.replicas()
-		return !slices.ContainsFunc(names, func(name string) bool { open, _ := filepath.Match("*-open.v1", filepath.Base(name)); return open })
+		return !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "-open.v1") })
 	})
 	return names
 }
