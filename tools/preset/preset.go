@@ -90,7 +90,7 @@ func variables(getenv func(string) string, nameOf func(flag string) string) sour
 func lines(file conffile.File, section string) source {
 	return func(flag string) (values []value) {
 		for _, setting := range file.Find(section, flag) {
-			values = append(values, value{setting.Place.String() + ": " + flag, setting.Value})
+			values = append(values, value{fmt.Sprintf("%s: %s", setting.Place, flag), setting.Value})
 		}
 		return values
 	}
