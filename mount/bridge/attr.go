@@ -14,13 +14,13 @@ import (
 const preferredIO = 1 << 20
 
 func (id identity) fillAttr(out *fuse.Attr, a *vfs.Attr) {
-	const sector, dirSize = 512, 4096
+	const sector = 512
 	*out = fuse.Attr{
 		Ino: a.Ino, Size: a.Size, Blocks: (a.Allocated + sector - 1) / sector,
 		Mode: a.Mode, Nlink: a.Nlink, Owner: fuse.Owner{Uid: id.uids.of(a.UID), Gid: id.gids.of(a.GID)}, Rdev: a.Rdev, Blksize: preferredIO,
 	}
 	if a.IsDir() {
-		out.Size, out.Blksize = dirSize, dirSize
+		out.Size, out.Blksize = posix.DirSize, posix.DirSize
 	}
 	out.Atime, out.Atimensec = splitTime(a.Atime)
 	out.Mtime, out.Mtimensec = splitTime(a.Mtime)
