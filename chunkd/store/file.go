@@ -52,7 +52,7 @@ func (f *File) ReadAt(records []byte, offset int64) (n int, err error) {
 func (f *File) writeAt(b []byte, offset int64) error {
 	return f.disk.do(OpWrite, func() error {
 		write := (*os.File).WriteAt
-		if f.unsynced.Add(int64(len(b))) <= smallAppend && f.brisk.Load() {
+		if f.unsynced.Add(int64(len(b))); len(b) <= smallAppend {
 			write = f.disk.quick.WriteAt
 		}
 		_, err := write(f.file, b, offset)

@@ -85,7 +85,8 @@ func startLoaded(b *testing.B, c *cluster.Cluster, f *fleet) {
 
 func measureCallers(b *testing.B, c *cluster.Cluster, files int) (stats, creates float64) {
 	stats, creates = statRate(b, c, files), createRate(b, c)
-	b.ReportMetric(stats, "stats/s")
+	b.ReportMetric(stats, "lone-stats/s")
+	b.ReportMetric(bulkStatRate(b, c, files), "stats/s")
 	b.ReportMetric(creates, "creates/s")
 	return stats, creates
 }
@@ -107,10 +108,23 @@ func concurrently(b *testing.B, step func(caller int) (more bool, err error)) ti
 	return time.Since(start)
 }
 
+// bulkStatRate has each new client stat 100,000 files once, in random order. It
+// caches nothing beforehand, but soon fetches listings in place of single names.
+func bulkStatRate(b *testing.B, c *cluster.Cluster, files int) float64 {
+	rate, _ := statSamples(b, c, files, perDirectory)
+	return rate
+}
+
 // statRate gives each new client so few names of a directory that it does not
 // fetch the listing. One call to the master per stat shows that none was cached.
 func statRate(b *testing.B, c *cluster.Cluster, files int) float64 {
-	const dirsPerClient, namesPerDir = 10, 300
+	rate, callsPerStat := statSamples(b, c, files, 300)
+	b.ReportMetric(callsPerStat, "calls/lone-stat")
+	return rate
+}
+
+func statSamples(b *testing.B, c *cluster.Cluster, files, namesPerDir int) (rate, callsPerStat float64) {
+	const dirsPerClient = 10
 	var spent time.Duration
 	var stats, calls float64
 	for spent < *duration {
@@ -134,8 +148,7 @@ func statRate(b *testing.B, c *cluster.Cluster, files int) float64 {
 			stats, calls = stats+float64(len(paths)), calls+float64(cl.Stats().MasterCalls)
 		})
 	}
-	b.ReportMetric(calls/stats, "calls/stat")
-	return stats / spent.Seconds()
+	return stats / spent.Seconds(), calls / stats
 }
 
 func createRate(b *testing.B, c *cluster.Cluster) (rate float64) {

@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// briefSync is the longest that a sync may keep a processor from the scheduler.
-	briefSync = time.Millisecond
-	// trustAfter is how many brief syncs in a row make a disk count as quick.
+	// briefCall is the longest that a call may keep a processor from the scheduler.
+	briefCall = time.Millisecond
+	// trustAfter is how many brief calls in a row make their kind count as quick.
 	trustAfter = 8
 )
 
@@ -20,37 +20,51 @@ const (
 // its next garbage collection. So this is for a process with nothing to offer without
 // that disk. A nil Disk makes ordinary calls.
 type Disk struct {
-	streak atomic.Int64
-	busy   atomic.Bool
+	// These count the latest calls that were brief.
+	writes, syncs atomic.Int64
+	busy          atomic.Bool
 }
 
-func (d *Disk) enter() bool {
-	return d != nil && d.streak.Load() >= trustAfter && d.busy.CompareAndSwap(false, true)
+func (d *Disk) call(streak *atomic.Int64, run func(quick bool)) {
+	began := time.Now()
+	quick := streak.Load() >= trustAfter && d.busy.CompareAndSwap(false, true)
+	if run(quick); quick {
+		d.busy.Store(false)
+	}
+	if time.Since(began) > briefCall {
+		streak.Store(0)
+	} else {
+		streak.Add(1)
+	}
 }
 
-// WriteAt is like the file's own.
-func (d *Disk) WriteAt(f *os.File, b []byte, offset int64) (int, error) {
-	if !d.enter() {
+// WriteAt is for a few pages.
+func (d *Disk) WriteAt(f *os.File, b []byte, offset int64) (n int, err error) {
+	if d == nil {
 		return f.WriteAt(b, offset)
 	}
-	defer d.busy.Store(false)
-	return WriteAt(f, b, offset)
+	d.call(&d.writes, func(quick bool) {
+		if quick {
+			n, err = WriteAt(f, b, offset)
+		} else {
+			n, err = f.WriteAt(b, offset)
+		}
+	})
+	return n, err
 }
 
 // Sync is for a file with little to write back.
 func (d *Disk) Sync(f *os.File) (err error) {
-	began := time.Now()
-	if d.enter() {
-		err = fdatasync(unix.RawSyscall, f)
-		d.busy.Store(false)
-	} else {
-		err = Sync(f)
+	if d == nil {
+		return Sync(f)
 	}
-	if d != nil && time.Since(began) > briefSync {
-		d.streak.Store(0)
-	} else if d != nil {
-		d.streak.Add(1)
-	}
+	d.call(&d.syncs, func(quick bool) {
+		if quick {
+			err = fdatasync(unix.RawSyscall, f)
+		} else {
+			err = Sync(f)
+		}
+	})
 	return err
 }
 

@@ -90,6 +90,18 @@ func (c *Conn) Read(b []byte) (int, error) {
 
 func (c *Conn) Write(b []byte) (int, error) { return c.out.run("write", b) }
 
+// Roomy reports whether a connection that has a Conn at its bottom can take a small
+// message without waiting.
+func Roomy(conn net.Conn) (roomy bool) {
+	const nearlyEmpty = 4 << 10
+	_ = unwrap(conn).raw.Control(func(fd uintptr) { // a closed socket has no room
+		var queued int32
+		_, _, errno := unix.RawSyscall(unix.SYS_IOCTL, fd, unix.SIOCOUTQ, uintptr(unsafe.Pointer(&queued)))
+		roomy = errno == 0 && queued <= nearlyEmpty
+	})
+	return roomy
+}
+
 // ReadCached reads what the page cache has at once, and returns the count. The
 // caller reads the rest in the ordinary way, which also reports any error.
 func ReadCached(f *os.File, b []byte, offset int64) int {
@@ -102,7 +114,7 @@ func ReadCached(f *os.File, b []byte, offset int64) int {
 	return int(n)
 }
 
-// WriteAt is for a file whose pages are cached and whose space is allocated. Should
+// WriteAt is for a write that only the page cache has to take. Should
 // the disk hold it up all the same, the next garbage collection waits too.
 func WriteAt(f *os.File, b []byte, offset int64) (int, error) {
 	n, _, errno := unix.RawSyscall6(unix.SYS_PWRITE64, f.Fd(), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)), uintptr(offset), 0, 0)

@@ -63,7 +63,8 @@ func TestDiskReportsErrorsOnEitherPath(t *testing.T) {
 	for _, d := range []*Disk{nil, new(Disk), trusted} {
 		f, err := os.Create(filepath.Join(t.TempDir(), "f"))
 		require.NoError(t, err)
-		trusted.streak.Store(trustAfter)
+		trusted.writes.Store(trustAfter)
+		trusted.syncs.Store(trustAfter)
 		_, err = d.WriteAt(f, []byte("abc"), 1)
 		require.NoError(t, err)
 		require.NoError(t, d.Sync(f))
@@ -72,7 +73,7 @@ func TestDiskReportsErrorsOnEitherPath(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, "\x00abc", string(got))
 
-		trusted.streak.Store(trustAfter)
+		trusted.syncs.Store(trustAfter)
 		require.Error(t, d.Sync(f))
 		require.False(t, trusted.busy.Load())
 	}

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/proto/pb"
@@ -23,6 +25,8 @@ const (
 	maxBatch = 32
 	// quickSync is how long a sync may take for a connection's other calls to wait behind it.
 	quickSync = time.Millisecond
+	// smallMessage fits the buffer of a socket that is nearly empty.
+	smallMessage = 2 << 10
 )
 
 // conn is one stream of a session.
@@ -187,6 +191,21 @@ func (c *conn) sendHeld() {
 	}
 }
 
+// sendAside is sendHeld for the goroutine of another connection, which must not
+// come to wait for this client. It saves two hand-offs for each recall.
+func (c *conn) sendAside() {
+	if c.sending.TryLock() {
+		defer c.sending.Unlock()
+		c.mu.Lock()
+		small := len(c.outbox) == 1 && c.outbox[0].index <= c.reign.Held() && c.outbox[0].message.SizeVT() <= smallMessage
+		c.mu.Unlock()
+		if small && quick.Roomy(c.stream.Conn) && c.sendFirst(1) == 0 {
+			return
+		}
+	}
+	c.wake()
+}
+
 // sendAll sends whatever sendHeld leaves, until the connection ends.
 func (c *conn) sendAll() {
 	for {
@@ -207,9 +226,14 @@ func (c *conn) sendAll() {
 func (c *conn) drain() (blockedAt uint64) {
 	c.sending.Lock()
 	defer c.sending.Unlock()
+	return c.sendFirst(math.MaxInt)
+}
+
+// sendFirst is drain for at most so many messages. The caller holds c.sending.
+func (c *conn) sendFirst(most int) (blockedAt uint64) {
 	c.mu.Lock()
 	held, count := c.reign.Held(), 0
-	for count < len(c.outbox) && c.outbox[count].index <= held {
+	for count < min(len(c.outbox), most) && c.outbox[count].index <= held {
 		count++
 	}
 	if count < len(c.outbox) {

@@ -142,7 +142,7 @@ func (s *Service) unlock(own *conn) {
 	s.reign.Flush()
 	for _, c := range notify {
 		if c != own {
-			c.wake()
+			c.sendAside()
 		}
 	}
 	if own != nil {
