@@ -17,7 +17,6 @@ const (
 )
 
 var (
-	errNoWriting  = fmt.Errorf("the credential is read-only: %w", syscall.EROFS)
 	errBlockRange = fmt.Errorf("a block has at most %d bytes: %w", posix.MaxBlockSize, syscall.EINVAL)
 	errManyBlocks = fmt.Errorf("a restricted client writes at most %d blocks at once: %w", maxOwned, syscall.EAGAIN)
 	// To the client this is a block that has moved, so it maps its file again.
@@ -58,8 +57,6 @@ func (s *Service) guardBlocks(e *evaluation) error {
 func (s *Service) guardAllocation(e *evaluation, request *pb.AllocateBlock) error {
 	request.Excluded = request.Excluded[:min(len(request.Excluded), maxExcluded)]
 	switch {
-	case e.conn.credential.ReadOnly:
-		return errNoWriting
 	case request.Size > posix.MaxBlockSize:
 		return errBlockRange
 	case s.blocks.Owns(e.tx, e.conn.session.id, maxOwned):
