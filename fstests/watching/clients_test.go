@@ -91,12 +91,16 @@ func requireCutOff(t *testing.T, h *probe.Holder, evicted, other *cluster.Mount)
 	require.Equal(t, "heir", string(probe.Get(t, other.Path("f"))))
 }
 
-func TestEvictingALiveClientWaitsForNoLease(t *testing.T) {
+func TestEvictionWaitsOnlyUntilTheClientKnows(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Config{LeaseTerm: 10 * time.Minute})
 	a, b := c.Mount(), c.Mount()
 	holder, client := holdUnsaved(t, a), clientOf(t, c, a)
-	require.Equal(t, client.ID, ask[map[string]string](t, c, "clients", "evict", client.Name)["evicted"])
+	a.Freeze()
+	require.Contains(t, c.Dfs("clients", "evict", client.ID, "--timeout", "500ms").Stderr, "may still hold its leases")
+	require.Len(t, status(t, c).Clients, 2)
+	a.Thaw()
+	require.Equal(t, client.ID, ask[map[string]string](t, c, "clients", "evict", client.ID)["evicted"])
 	require.Len(t, status(t, c).Clients, 1)
 	takeOver(t, b)
 	requireCutOff(t, holder, a, b)
@@ -112,11 +116,11 @@ func TestEvictionOutlastsAFreezeAndTheMaster(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Config{LeaseTerm: 4 * time.Second})
 	a, b := c.Mount(), c.Mount()
-	id := clientOf(t, c, a).ID
+	name := clientOf(t, c, a).Name
 	holder := holdUnsaved(t, a)
 	a.Freeze()
 	require.False(t, clientOf(t, c, a).Answered)
-	c.Shell(`dfs clients evict "$1"`, id)
+	c.Shell(`dfs clients evict "$1"`, name)
 	takeOver(t, b)
 	c.Masters[0].Restart()
 	a.Thaw()

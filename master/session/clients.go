@@ -18,6 +18,8 @@ const (
 	surveyPatience = 1500 * time.Millisecond
 	// maxSurveyed bounds the files that a survey lists, of all clients together.
 	maxSurveyed = 10_000
+	// maxTraffic bounds the bytes of counts that are kept for a client.
+	maxTraffic = 1024
 )
 
 // Meters count the work of a reign.
@@ -36,18 +38,24 @@ func (s *Service) Full() bool { return s.reign.Full() }
 // observed is what a session's client has told about itself.
 type observed struct {
 	traffic *pb.Traffic
-	open    *pb.OpenFiles
-	// answered is closed by the answer to a survey, and is nil while none is awaited.
+	// survey is nil unless an answer is awaited.
+	survey *survey
+}
+
+// survey is shared by all who wait for a client's answer.
+type survey struct {
 	answered chan struct{}
+	answer   *pb.OpenFiles
 }
 
 func (o *observed) note(message *pb.ToMaster) {
-	if message.Traffic != nil {
+	if message.Traffic != nil && message.Traffic.SizeVT() <= maxTraffic {
 		o.traffic = message.Traffic
 	}
-	if message.Open != nil && o.answered != nil {
-		close(o.answered)
-		o.open, o.answered = message.Open, nil
+	if message.Open != nil && o.survey != nil {
+		o.survey.answer = message.Open
+		close(o.survey.answered)
+		o.survey = nil
 	}
 }
 
@@ -90,52 +98,47 @@ func (s *Service) Survey(ctx context.Context, clients []*pb.ClientStatus, limit 
 	limit = min(limit, maxSurveyed/max(len(clients), 1))
 	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
-	for i, answered := range s.sendSurveys(clients, limit) {
-		if answered != nil {
+	for i, asked := range s.sendSurveys(clients, limit) {
+		if asked != nil {
 			select {
-			case <-answered:
+			case <-asked.answered:
 			case <-ctx.Done():
 			}
-			select {
-			case <-answered:
-				clients[i].Answered = true
-			default:
-			}
 		}
-		clients[i].Open = s.openFiles(clients[i], limit)
+		s.addOpenFiles(clients[i], asked, limit)
 	}
 }
 
-func (s *Service) sendSurveys(clients []*pb.ClientStatus, limit int) []chan struct{} {
+func (s *Service) sendSurveys(clients []*pb.ClientStatus, limit int) []*survey {
 	s.mu.Lock()
 	defer s.unlock(nil)
-	answers := make([]chan struct{}, len(clients))
+	surveys := make([]*survey, len(clients))
 	for i, c := range clients {
 		if ss := s.sessions[c.Id]; ss != nil && ss.conn != nil {
-			if ss.observed.answered == nil {
-				ss.observed.answered = make(chan struct{})
+			if ss.observed.survey == nil {
+				ss.observed.survey = &survey{answered: make(chan struct{})}
 			}
-			answers[i] = ss.observed.answered
+			surveys[i] = ss.observed.survey
 			s.send(ss.conn, &pb.ToClient{Survey: &pb.Survey{Limit: uint32(limit)}}, 0)
 		}
 	}
-	return answers
+	return surveys
 }
 
-// openFiles returns a copy of the client's answer, or else the locks that the master knows.
-func (s *Service) openFiles(c *pb.ClientStatus, limit int) *pb.OpenFiles {
+// addOpenFiles adds a copy of the client's answer, or else the locks that the master knows.
+func (s *Service) addOpenFiles(c *pb.ClientStatus, asked *survey, limit int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	open, ss := new(pb.OpenFiles), s.sessions[c.Id]
+	c.Open, c.Answered = open, asked != nil && asked.answer != nil
 	switch {
-	case ss == nil:
 	case c.Answered:
-		answer := ss.observed.open
+		answer := asked.answer
 		open.Files, open.Locks = answer.Files, answer.Locks
 		for _, f := range answer.List[:min(len(answer.List), limit)] {
 			open.List = append(open.List, &pb.OpenFile{Ino: f.Ino, Opens: f.Opens, Written: f.Written, Locks: f.Locks})
 		}
-	default:
+	case ss != nil:
 		for _, ino := range slices.Sorted(maps.Keys(ss.locked)) {
 			own := slices.DeleteFunc(slices.Clone(s.locks[ino]), func(l filelock.Lock) bool { return l.Session != ss.id })
 			open.Files, open.Locks = open.Files+1, open.Locks+uint32(len(own))
@@ -144,5 +147,4 @@ func (s *Service) openFiles(c *pb.ClientStatus, limit int) *pb.OpenFiles {
 			}
 		}
 	}
-	return open
 }

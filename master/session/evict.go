@@ -9,6 +9,8 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
+const evictionPoll = 20 * time.Millisecond
+
 // ErrNoSuchClient means that no session has or had the id.
 var ErrNoSuchClient = errors.New("no client has that id")
 
@@ -36,7 +38,7 @@ func (s *Service) Evict(ctx context.Context, id uint64) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(s.config.Term / 200):
+		case <-time.After(evictionPoll):
 			ended, index, err = s.endIfLapsed(id)
 		}
 	}

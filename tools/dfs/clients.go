@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -81,6 +82,9 @@ which takes up to a lease term if the client does not answer.`,
 		_, err = ask(cmd.Context(), &s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.EvictClientReply, error) {
 			return pb.NewWatchClient(conn).EvictClient(ctx, &pb.EvictClientRequest{Id: id})
 		})
+		if errors.Is(err, context.DeadlineExceeded) {
+			return fmt.Errorf("client %s may still hold its leases after %s; repeat the command to go on waiting", report.ID(id), s.timeout)
+		}
 		if err != nil || !*asJSON {
 			return err
 		}

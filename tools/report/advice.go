@@ -129,7 +129,7 @@ func (f *findings) judgeCapacity(s *pb.ClusterStatus) {
 
 func (f *findings) judgeMasters(o *pb.Overview) {
 	if o.GetMasterFull() {
-		f.add(Critical, "the leading master's disk is full, so nothing new can be stored", "Free space on the disk of its --dir. Deleting files still works.")
+		f.add(Critical, "the leading master's disk is full, so nothing new can be stored", "Free space on the disk of its `--dir`. Deleting files still works.")
 	}
 	var away, joining []string
 	voters, present := 0, 0
@@ -149,10 +149,10 @@ func (f *findings) judgeMasters(o *pb.Overview) {
 	if present-1 <= voters/2 {
 		problem += ", and the loss of another master would stop the cluster"
 	}
-	f.about(Warning, "master", away, problem, "Start it again. If it is gone for good, run `dfs master remove ADDR`, and start a new one with --join.")
+	f.about(Warning, "master", away, problem, "Start it again. If it is gone for good, run `dfs master remove ADDR`, and start a new one with `--join`.")
 	f.about(Note, "master", joining, "catching up", "It votes once it has the whole log.")
 	if voters == 2 && len(away)+len(joining) == 0 {
-		f.add(Note, "with two masters, the loss of either stops the cluster", "Start a third with --join.")
+		f.add(Note, "with two masters, the loss of either stops the cluster", "Start a third with `--join`.")
 	}
 }
 
@@ -168,7 +168,7 @@ var nodeRules = []struct {
 	},
 		"silent", "Check the process and its network. For planned work, `dfs node maintain NODE` keeps repair from starting."},
 	{Warning, func(n *pb.NodeStatus) bool { return n.FailedDisks > 0 },
-		"a disk has failed", "Its log names the disk. Restart it without that --dir, and add the new disk at a later start."},
+		"a disk has failed", "Its log names the disk. Restart it without that `--dir`, and add the new disk at a later start."},
 	{Warning, func(n *pb.NodeStatus) bool { return n.DeletionsHeld },
 		"deletions are held, because the master runs on old metadata", "Start the master on its newest directory, or accept this one with `dfs node resume NODE`."},
 	{Note, func(n *pb.NodeStatus) bool { return n.Mode == pb.NodeMode_MAINTENANCE },

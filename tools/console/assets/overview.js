@@ -36,7 +36,7 @@ function tile(title, value, unit, gauge, detail) {
 /** @param {Cluster} c @returns {Element} */
 function redundancy(c) {
   const backlog = c.under_replicated_blocks + c.missing_blocks;
-  if (!backlog) return tile("Blocks", count(c.blocks), "", bar(1, "good"), "all have their copies");
+  if (!backlog) return tile("Blocks", count(c.blocks), "", bar(1, "good"), "none needs repair");
   const left = c.repair_seconds_left ? `, about ${duration(Math.ceil(c.repair_seconds_left))} left` : "";
   return tile("Repair", count(backlog), `of ${plural(c.blocks, "block")} to go`, bar(1 - backlog / c.repair_peak, c.missing_blocks ? "bad" : "warn"),
     c.missing_blocks ? `${count(c.missing_blocks)} missing` : `${count(c.repair_peak - backlog)} repaired${left}`);
@@ -58,12 +58,19 @@ function tiles(c) {
       plural(c.clients.reduce((sum, client) => sum + client.leases, 0), "lease")));
 }
 
+/** @param {import("./api.js").Member} m @returns {string} */
+function duty(m) {
+  if (m.state === "leader") return "serves all clients";
+  if (m.state === "unreachable") return "the leader does not hear from it";
+  return m.lag_entries ? `${plural(m.lag_entries, "entry", "entries")} behind` : "up to date";
+}
+
 /** @param {Cluster} c @returns {Element} */
 function masters(c) {
   return card("Masters", `${c.members.filter((m) => m.state !== "unreachable").length} of ${c.members.length} up`,
     box("ul.servers", c.members.map((m) => box("li",
       box("div.spread", box("span.name", m.address), badge(m.state)),
-      box("div.detail", m.state === "leader" ? "serves all clients" : m.lag_entries ? `${plural(m.lag_entries, "entry", "entries")} behind` : "up to date")))));
+      box("div.detail", duty(m))))));
 }
 
 /** @param {Chunkd} n @returns {Element} */
