@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/internal/quick"
+	"github.com/dfs/dfs/internal/trust"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/proto/pb"
