@@ -86,12 +86,12 @@ func TestManySyncedOverwritesLeaveOneExtent(t *testing.T) {
 }
 
 func TestAMountsMemoryStaysNearItsBudget(t *testing.T) {
-	// Requests in the kernel's hands and the inodes' records are outside the budget.
-	const budget, besides = 16 * mib, 64 * mib
+	// Outside the budget are up to 64 large requests in flight, and the records of inodes.
+	const budget, besides = 16 * mib, 96 * mib
 	s := start(t, cluster.Config{})
 	m := s.Mount("memory=" + strconv.Itoa(budget))
 	idle := m.LiveHeap()
-	probe.Put(t, s.Dir+"/data", noise(sized(2*mib, 16*mib)))
+	probe.Put(t, s.Dir+"/data", noise(sized(2*mib, 4*mib)))
 	watch := func(what, script string, count int, meanwhile func()) {
 		cmd := s.Command("bash", "-euc", `ulimit -n 8192; all() { for p in $(jobs -p); do wait $p; done; }; `+script, m.Dir, strconv.Itoa(count))
 		done, peak := make(chan error, 1), 0
@@ -104,7 +104,7 @@ func TestAMountsMemoryStaysNearItsBudget(t *testing.T) {
 		t.Logf("%s: the heap peaks at %+d MiB", what, peak/mib)
 		require.Less(t, peak, budget+besides, what)
 	}
-	watch("writers on slow chunkds", `for i in $(seq $1); do dd if=data of=$0/w$i bs=1M status=none & done; all`, sized(16, 64), func() {
+	watch("writers on slow chunkds", `for i in $(seq $1); do dd if=data of=$0/w$i bs=1M status=none & done; all`, sized(16, 200), func() {
 		s.Chunkds[1].Freeze()
 		defer s.Chunkds[1].Thaw()
 		time.Sleep(500 * time.Millisecond)
