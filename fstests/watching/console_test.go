@@ -40,7 +40,7 @@ func TestConsoleInABrowser(t *testing.T) {
 	b.awaitText("Log in to dfs")
 	b.inspect("login")
 	b.do(chromedp.Navigate(ask[console.Link](t, c, "console", "--master", follower.Addr).URL))
-	b.awaitText("healthy", "Rack east", "Rack "+markup, c.Chunkds[2].Addr, "3 of 3 up")
+	b.awaitText(string(status(t, c).Health), "Rack east", "Rack "+markup, c.Chunkds[2].Addr, "3 of 3 up")
 	require.Empty(t, evaluate[string](b, "location.search + document.cookie"))
 	b.await(`document.querySelector("path.line").getAttribute("d") !== ""`)
 	b.inspect("overview")

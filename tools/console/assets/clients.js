@@ -16,9 +16,9 @@ function client(c) {
       ["Calls", `${count(c.per_second.requests)}/s`], ["Waiting", count(c.waiting_calls)], ["Leases", count(c.leases)],
       ["Open files", c.answered ? count(c.open_files) : "unknown"], ["Locks", count(c.locks)],
     ]),
-    c.files.length > 0 && table(["Open file", "Locks", "Use", ">Opens"], c.files.map((f) => [
+    c.files.length > 0 && table(["Open file", "Locks", "Written", ">Opens"], c.files.map((f) => [
       box("span.name", f.label), f.locks.map((lock) => box("span.chip", lock.label)),
-      c.answered && (f.written ? "written" : "read"), c.answered && count(f.opens),
+      c.answered && (f.written ? "yes" : "no"), c.answered && count(f.opens),
     ])),
     unlisted > 0 && box("p.detail", prose(`And ${count(unlisted)} more: \`dfs clients ${c.id}\``)),
     !c.answered && box("p.detail", prose(`It does not answer. \`dfs clients evict ${c.id}\` frees what it holds.`)));
