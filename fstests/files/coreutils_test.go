@@ -63,7 +63,7 @@ func TestBesideCoreutils(t *testing.T) {
 			"chmod -R go-r,u+X @/newer", "chmod 750 @/dir/sub @/link", "chmod -wx @/long", "chmod bad @/file",
 			"chown -R 7001 @/dirlink @/other", "chown :7005 @/link", "chown -h 7002:7002 @/dangling", "chown root: @/other", "chown nobody-here @/file",
 			"truncate -s 1K @/file @/made", "truncate -s -100 @/file", "truncate -s %1MB @/made", "truncate -c -s '<5' @/missing @/long", "truncate -s 1 @/dir",
-			"rm @/dir", "rm -d @/a/b/c @/a", "rm -f @/missing @/file/x @/link", "rm @/missing @/made", "rm -r @/dir/.", "rm -r @/dirlink @/newer @/other",
+			"rm", "rm -f", "rm @/dir", "rm -d @/a/b/c @/a", "rm -f @/missing @/file/x @/link", "rm @/missing @/made", "rm -r @/dir/.", "rm -r @/dirlink @/newer @/other",
 		} {
 			const run = `%s 2>../said && echo ok || echo failed; shape %s`
 			want := p.shell(fmt.Sprintf(run, side(line, "", p.local), "."))

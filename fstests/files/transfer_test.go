@@ -113,6 +113,7 @@ func TestTransfers(t *testing.T) {
 		fails 'has no name' dfs put - $D
 		fails 'from 1.0 MiB to 1.0 GiB' dfs put --block-size 4k file $D
 		fails 'lies inside' dfs cp -r $D/dir $D/dir/sub
+		fails 'lies inside' dfs put -r "$M/dir" $D/dir/sub; fails 'lies inside' dfs get -r $D/dir "$M/dir"
 		fails 'never removed' dfs rm -rf /
 		ln -s dir "$M/link"; fails 'not a directory' dfs rm -r $D/link/; [[ -d $M/dir/sub ]]
 		fails "\"$D/\\x1b[2J\": no such file" dfs cat $D/$'\e[2J'`)
@@ -127,6 +128,13 @@ func TestTransfers(t *testing.T) {
 		alice dfs put src/locked/file $D/protected
 		fails 'write-protected' alice dfs put src/tool $D/protected; alice dfs put -f src/tool $D/protected; cmp src/tool "$M/protected"
 		fails "\"$D/src/locked/file\": permission denied" alice dfs rm -r $D/src; [[ ! -e $M/src/tool ]]`)
+	s.script("a restricted credential", `
+		mkdir -p src/dir; echo a > src/dir/file; ln src/dir/file src/twin; ln -s twin src/link; head -c 9M /dev/urandom > src/large; chmod 4755 src/twin
+		chown 7001 "$M"; dfs credential create writer --path $D --as 7001:7001; export DFS_KEY_FILE=$(echo "$PWD"/writer*)
+		dfs put -a src /; dfs cp -a /src /clone; dfs get -a /clone back
+		diff -r src back; same "$(stamps back)" "$(stamps src)"; same "$(stat -c '%a %u %h' "$M/clone/twin")" '755 7001 2'
+		echo b > src/twin; same "$(dfs put -av src / | wc -l; dfs cat /src/link)" $'2\nb'
+		dfs du /; dfs df; dfs locate /src/large; dfs chmod -R go= /src; dfs rm -r /src /clone; same "$(dfs ls /..)" ''`)
 	s.check("a terminal shows progress", func(p place) {
 		onTerminal := p.shell(`
 			mkfifo feed; script -qfec "dfs put feed $D/file" screen < /dev/null & exec 3> feed

@@ -35,7 +35,7 @@ func mvCommand() fileCommand {
 
 func rmCommand() fileCommand {
 	return fileCommand{
-		use: "rm [-r] PATH...", short: "Remove files and directories", needs: []string{"PATH"},
+		use: "rm [-r] PATH...", short: "Remove files and directories",
 		long:    "It never asks, never follows a symbolic link, and refuses the root. There is no trash; a snapshot keeps what it had.",
 		example: "  dfs rm /scratch/old.bin\n  dfs rm -rf /scratch/run-17",
 		define: func(flags *pflag.FlagSet) files.Command {

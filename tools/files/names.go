@@ -32,6 +32,9 @@ type removal struct {
 
 // Run implements Command.
 func (c *Rm) Run(s *Shell, names []string) error {
+	if len(names) == 0 && !c.Force {
+		return errors.New("missing PATH; see `dfs rm --help`")
+	}
 	r := removal{s, *c, tree.NewWalker(tree.DefaultJobs)}
 	defer r.walker.Close()
 	var files sync.WaitGroup

@@ -20,6 +20,7 @@ import (
 
 const (
 	setID      = syscall.S_ISUID | syscall.S_ISGID
+	ownerAll   = 0o700
 	capability = "security.capability"
 )
 
@@ -77,6 +78,14 @@ func keepAccess(to, from attributes, have, want *info, wanted func(xattr string)
 		modeErr = to.Chmod(client.FileMode(mode))
 	}
 	return cmp.Or(keepError("owner", ownerErr), xattrErr, keepError("mode", modeErr))
+}
+
+func takeAway(f attributes, bits uint32) error {
+	have, err := f.info()
+	if err != nil {
+		return err
+	}
+	return f.Chmod(client.FileMode(have.Mode &^ bits))
 }
 
 func isACL(xattr string) bool { return xattr == posix.AccessACL || xattr == posix.DefaultACL }

@@ -87,8 +87,8 @@ func Get(ctx context.Context, cl *client.Client, sources []string, dest string, 
 	if err != nil {
 		return err
 	}
-	to, closeTarget := confine(top)
-	defer closeTarget()
+	to := &confined{top: top}
+	defer to.close()
 	c.to = to
 	c.run(pairs)
 	return nil

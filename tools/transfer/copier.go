@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/client"
+	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/tools/tree"
 )
 
@@ -46,6 +47,8 @@ type job struct {
 	follow bool
 	// vacant says that To is in a directory that this run made.
 	vacant bool
+	// top is the inode of the outermost directory of this copy, below that directory.
+	top uint64
 	// old is what To was, if it existed.
 	source, old info
 }
@@ -94,9 +97,12 @@ func (c *copier) look(j *job) (err error) {
 }
 
 func (c *copier) copyDirectory(j *job) error {
-	const ownerAll = 0o700
 	if j.old.exists() && !j.old.IsDir() {
 		return errOntoFile
+	}
+	// One side may be a mount of the other, and the walk would never end.
+	if j.source.Ino == j.top && j.top != posix.RootIno {
+		return ofSource(errIntoItself)
 	}
 	dir, err := c.from.open(j.From, j.flag(unix.O_DIRECTORY))
 	if err != nil {
@@ -105,35 +111,40 @@ func (c *copier) copyDirectory(j *job) error {
 	defer dir.Close()
 	made := !j.old.exists()
 	if made {
-		like := info{Attr: client.Attr{Mode: j.source.Mode&^setID | ownerAll}}
-		if c.Preserve { // Others stay out until it has its owner.
-			like.Mode = syscall.S_IFDIR | ownerAll
-		}
-		if err := c.to.make(j.To, &like); err != nil {
+		if err := c.makeDirectory(j); err != nil {
 			return err
 		}
-		c.Copied(j.Pair)
+	}
+	if j.top == 0 {
+		top, _ := c.to.stat(j.To, false)
+		j.top = top.Ino
 	}
 	err = c.walker.Each(c.ctx, dir, func(entry fs.DirEntry) {
-		c.copy(&job{Pair: tree.Pair{From: tree.Join(j.From, entry.Name()), To: tree.Join(j.To, entry.Name())}, vacant: made}, entry.IsDir())
+		pair := tree.Pair{From: tree.Join(j.From, entry.Name()), To: tree.Join(j.To, entry.Name())}
+		c.copy(&job{Pair: pair, vacant: made, top: j.top}, entry.IsDir())
 	})
-	if err != nil {
+	switch lent := ownerAll &^ j.source.Mode; {
+	case err != nil:
 		return ofSource(err)
+	case c.Preserve:
+		return c.withTarget(j.To, func(to file) error { return preserve(to, dir, &j.source) })
+	case made && lent != 0:
+		return c.withTarget(j.To, func(to file) error { return takeAway(to, lent) })
 	}
-	lent := ownerAll &^ j.source.Mode
-	if !c.Preserve && (!made || lent == 0) {
-		return nil
+	return nil
+}
+
+// makeDirectory lends the owner all permissions, for the time of the copy.
+func (c *copier) makeDirectory(j *job) error {
+	like := info{Attr: client.Attr{Mode: j.source.Mode&^setID | ownerAll}}
+	if c.Preserve { // Others stay out until it has its owner.
+		like.Mode = syscall.S_IFDIR | ownerAll
 	}
-	return c.withTarget(j.To, func(to file) error {
-		if c.Preserve {
-			return preserve(to, dir, &j.source)
-		}
-		have, err := to.info()
-		if err != nil {
-			return err
-		}
-		return to.Chmod(client.FileMode(have.Mode &^ lent))
-	})
+	err := c.to.make(j.To, &like)
+	if err == nil {
+		c.Copied(j.Pair)
+	}
+	return err
 }
 
 // linked is a source with several names.

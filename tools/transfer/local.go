@@ -58,24 +58,24 @@ func openAt(dir int, name string, flag int, perm fs.FileMode) (localFile, error)
 type confined struct {
 	top string
 	// root is opened late, since the copy may have to make it.
-	root func() (*os.Root, error)
+	root    *os.Root
+	rootErr error
+	opening sync.Once
 }
 
-// confine also returns the function that closes it.
-func confine(top string) (confined, func()) {
-	var root *os.Root
-	return confined{top, sync.OnceValues(func() (_ *os.Root, err error) {
-			root, err = os.OpenRoot(top)
-			return root, err
-		})}, func() {
-			if root != nil {
-				root.Close()
-			}
-		}
+func (c *confined) openRoot() (*os.Root, error) {
+	c.opening.Do(func() { c.root, c.rootErr = os.OpenRoot(c.top) })
+	return c.root, c.rootErr
+}
+
+func (c *confined) close() {
+	if c.root != nil {
+		c.root.Close()
+	}
 }
 
 // parent opens the directory that holds name.
-func (c confined) parent(name string) (dir *os.File, base string, err error) {
+func (c *confined) parent(name string) (dir *os.File, base string, err error) {
 	const flags = unix.O_PATH | unix.O_DIRECTORY
 	below, inside := strings.CutPrefix(name, tree.Join(c.top, ""))
 	if !inside || below == "" { // the top itself, or its interim name
@@ -83,7 +83,7 @@ func (c confined) parent(name string) (dir *os.File, base string, err error) {
 		dir, err = os.OpenFile(dirName, flags, 0)
 		return dir, base, err
 	}
-	root, err := c.root()
+	root, err := c.openRoot()
 	if err != nil {
 		return nil, "", err
 	}
@@ -96,7 +96,7 @@ func (c confined) parent(name string) (dir *os.File, base string, err error) {
 }
 
 // at runs a system call on the last name of a path.
-func (c confined) at(name string, call func(dir int, base string) error) error {
+func (c *confined) at(name string, call func(dir int, base string) error) error {
 	dir, base, err := c.parent(name)
 	if err != nil {
 		return err
@@ -105,7 +105,7 @@ func (c confined) at(name string, call func(dir int, base string) error) error {
 	return call(int(dir.Fd()), base)
 }
 
-func (c confined) stat(name string, _ bool) (found info, err error) {
+func (c *confined) stat(name string, _ bool) (found info, err error) {
 	err = c.at(name, func(dir int, base string) (err error) {
 		found, err = statAt(dir, base, false)
 		return err
@@ -113,7 +113,7 @@ func (c confined) stat(name string, _ bool) (found info, err error) {
 	return found, err
 }
 
-func (c confined) open(name string, flag int) (f file, err error) {
+func (c *confined) open(name string, flag int) (f file, err error) {
 	err = c.at(name, func(dir int, base string) (err error) {
 		f, err = openAt(dir, base, flag|unix.O_NOFOLLOW, 0)
 		return err
@@ -121,7 +121,7 @@ func (c confined) open(name string, flag int) (f file, err error) {
 	return f, err
 }
 
-func (c confined) make(name string, like *info) error {
+func (c *confined) make(name string, like *info) error {
 	return c.at(name, func(dir int, base string) error {
 		switch like.Type() {
 		case syscall.S_IFDIR:
@@ -133,29 +133,29 @@ func (c confined) make(name string, like *info) error {
 	})
 }
 
-func (c confined) link(oldname, newname string) error {
+func (c *confined) link(oldname, newname string) error {
 	return c.at(oldname, func(oldDir int, oldBase string) error {
 		return c.at(newname, func(dir int, base string) error { return unix.Linkat(oldDir, oldBase, dir, base, 0) })
 	})
 }
 
-func (c confined) rename(oldname, newname string) error {
+func (c *confined) rename(oldname, newname string) error {
 	return c.at(oldname, func(oldDir int, oldBase string) error {
 		return c.at(newname, func(dir int, base string) error { return unix.Renameat(oldDir, oldBase, dir, base) })
 	})
 }
 
-func (c confined) remove(name string) error {
+func (c *confined) remove(name string) error {
 	return c.at(name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
 }
 
-func (c confined) mayWrite(name string) error {
+func (c *confined) mayWrite(name string) error {
 	return c.at(name, func(dir int, base string) error { return unix.Faccessat(dir, base, unix.W_OK, 0) })
 }
 
 func interimName() string { return ".dfs-" + rand.Text() }
 
-func (c confined) stage(name string, perm fs.FileMode, _ client.Layout) (staged, error) {
+func (c *confined) stage(name string, perm fs.FileMode, _ client.Layout) (staged, error) {
 	dir, _, err := c.parent(name)
 	if err != nil {
 		return nil, err
@@ -163,8 +163,7 @@ func (c confined) stage(name string, perm fs.FileMode, _ client.Layout) (staged,
 	s := &localStaged{dir: dir}
 	s.localFile, err = openAt(int(dir.Fd()), ".", unix.O_TMPFILE|unix.O_WRONLY, perm)
 	if err == unix.EOPNOTSUPP { // NFS and FAT have no files without a name.
-		s.interim = interimName()
-		s.localFile, err = openAt(int(dir.Fd()), s.interim, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, perm)
+		err = s.createHidden(perm)
 	}
 	if err != nil {
 		dir.Close()
@@ -178,6 +177,12 @@ type localStaged struct {
 	dir *os.File
 	// interim is the hidden name that the file has, if any.
 	interim string
+}
+
+func (s *localStaged) createHidden(perm fs.FileMode) (err error) {
+	s.interim = interimName()
+	s.localFile, err = openAt(int(s.dir.Fd()), s.interim, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, perm)
+	return err
 }
 
 func (s *localStaged) Publish(name string) error {

@@ -118,9 +118,7 @@ func (c *copier) writeStream(side source, pair *tree.Pair, fill func(staged) err
 		return tree.Error(pair.To, err)
 	}
 	if c.to == nil {
-		to, closeTarget := confine(j.To)
-		defer closeTarget()
-		c.to = to
+		c.to = &confined{top: j.To} // Nothing is below it, so it has no root to close.
 	}
 	switch j.old, err = side.stat(j.To, false); {
 	case j.old.IsDir() && pair.From == Standard:
