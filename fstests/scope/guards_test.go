@@ -221,7 +221,7 @@ func malformedRequestsHarmNothing(t *testing.T, g guarded) {
 	g.refuse(syscall.ENAMETOOLONG, create(strings.Repeat("a", mib), regular))
 	g.refuse(syscall.E2BIG, &pb.SetXattr{Ino: file, Name: []byte("user.a"), Value: make([]byte, 8*mib)})
 	g.refuse(syscall.ENOTDIR, &pb.List{Dir: file})
-	g.refuse(syscall.EISDIR, &pb.Commit{Ino: g.top}, &pb.MapExtents{Ino: g.top})
+	g.refuse(syscall.EISDIR, &pb.Acquire{Ino: g.top, Write: true}, &pb.MapExtents{Ino: g.top})
 	require.Empty(t, g.do(&pb.List{Dir: g.top, After: huge}).Entries)
 	require.Empty(t, g.do(&pb.MapExtents{Ino: file, Offset: huge}).Extents)
 	g.requireUntouched(t, g.dir+"/file")
@@ -261,6 +261,12 @@ func modesBindTheUser(t *testing.T, g guarded) {
 		&pb.Acquire{Ino: exposed}, &pb.MapExtents{Ino: exposed})
 	again := g.open(t, g.key, g.resume(&pb.Claim{Ino: exposed, Level: pb.Level_PIN}))
 	again.refuse(syscall.EACCES, &pb.MapExtents{Ino: exposed})
+	for i := range 12 {
+		require.NoError(t, g.admin.Link(t.Context(), g.dir+"/private/exposed", g.dir+"/private/"+strings.Repeat("l", i+1)))
+	}
+	again.refuse(syscall.EACCES, &pb.MapExtents{Ino: exposed})
+	require.NoError(t, g.admin.Link(t.Context(), g.dir+"/private/exposed", g.dir+"/theirs/exposed"))
+	again.do(&pb.MapExtents{Ino: exposed})
 
 	// The entries: owner rw, user 7001 rw, group r, mask rw, others nothing.
 	acl := "\x02\x00\x00\x00" + "\x01\x00\x06\x00\xff\xff\xff\xff" + "\x02\x00\x06\x00\x59\x1b\x00\x00" +

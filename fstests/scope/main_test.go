@@ -34,11 +34,11 @@ func must[T any](value T, err error) T {
 // site is a cluster, with a client that has the key.
 type site struct {
 	*cluster.Cluster
-	t     *testing.T
+	t     testing.TB
 	admin *client.Client
 }
 
-func start(t *testing.T, config cluster.Config) *site {
+func start(t testing.TB, config cluster.Config) *site {
 	s := &site{Cluster: cluster.Start(t, config), t: t}
 	s.admin = s.connect(client.Config{KeyFile: s.KeyFile, User: new(client.User), Umask: new(os.FileMode)})
 	return s

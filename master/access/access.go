@@ -4,7 +4,6 @@
 package access
 
 import (
-	"cmp"
 	"slices"
 	"syscall"
 
@@ -75,7 +74,7 @@ func (r *Rules) reach(ns *namespace.Tx, n *pb.Inode) error {
 	case posix.Live(n.Ino) == r.Root, r.Root == posix.RootIno && !r.ordinary():
 		return nil
 	case posix.IsSnapshotsDir(n.Ino):
-		return r.climb(ns, posix.Live(n.Ino), r.ordinary())
+		n = &pb.Inode{Parent: posix.Live(n.Ino)} // as good as an entry of that directory
 	case posix.Frozen(n.Ino) && n.Nlink == 0:
 		return errOutside
 	}
@@ -83,28 +82,48 @@ func (r *Rules) reach(ns *namespace.Tx, n *pb.Inode) error {
 	if slices.Contains(n.LastAncestors, r.Root) && (!search || r.owns(n)) {
 		return nil
 	}
-	var refusal error = errOutside
+	c := climber{Rules: r, ns: ns, search: search}
+	if n.SpilledParents > 0 {
+		c.tried = map[uint64]bool{}
+	}
 	for parent := range ns.Parents(n) {
-		switch err := r.climb(ns, parent, search); err {
-		case nil:
+		if c.from(parent) {
 			return nil
-		case syscall.EACCES:
-			refusal = err
 		}
 	}
-	return refusal
-}
-
-func (r *Rules) climb(ns *namespace.Tx, from uint64, search bool) (refusal error) {
-	for dir := range ns.Upwards(from) {
-		if search {
-			refusal = cmp.Or(refusal, posix.Access(r.User, dir, posix.Execute))
-		}
-		if posix.Live(dir.Ino) == r.Root {
-			return refusal
-		}
+	if c.denied {
+		return syscall.EACCES
 	}
 	return errOutside
+}
+
+// climber looks for a way up to the root.
+type climber struct {
+	*Rules
+	ns     *namespace.Tx
+	search bool
+	// denied says that there is a way, but that the user may not take it.
+	denied bool
+	// tried keeps a file with thousands of names from costing as many whole walks.
+	tried map[uint64]bool
+}
+
+func (c *climber) from(start uint64) bool {
+	open := true
+	for dir := range c.ns.Upwards(start) {
+		if c.tried[dir.Ino] {
+			return false
+		}
+		if open && c.tried != nil {
+			c.tried[dir.Ino] = true
+		}
+		open = open && (!c.search || posix.Access(c.User, dir, posix.Execute) == nil)
+		if posix.Live(dir.Ino) == c.Root || !open && c.denied {
+			c.denied = c.denied || !open
+			return open
+		}
+	}
+	return false
 }
 
 // MayHold checks a pin or a write lease that the session says it has.

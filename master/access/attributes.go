@@ -157,8 +157,8 @@ func (r *Rules) mayUseBlocks(ns *namespace.Tx, n *pb.Inode, extents []*pb.Extent
 			continue
 		}
 		b := ledger.Load(ns.KV, e.Block)
-		if b == nil {
-			break // the commit fails for that
+		if b.GetOwner() == 0 {
+			break // the commit fails for that, in a way that has the bytes written again
 		}
 		if err := r.mayReplicate(ns, n, b.Replication); err != nil {
 			return err
