@@ -100,12 +100,12 @@ func (t *Tx) HasParent(n *pb.Inode, dir uint64) bool {
 }
 
 // Upwards visits a directory and those above it, as they are stored, up to the
-// root, a freed directory or MaxDepth.
+// root, a freed directory or MaxDepth. Each is valid only during its visit.
 func (t *Tx) Upwards(dir uint64) iter.Seq[*pb.Inode] {
 	return func(yield func(*pb.Inode) bool) {
+		n := new(pb.Inode)
 		for range MaxDepth {
-			n, err := t.Peek(dir)
-			if err != nil || !yield(n) || n.Parent == dir {
+			if !kv.Load(t.KV, kv.Inodes.Key(dir), n) || !yield(n) || n.Parent == dir {
 				return
 			}
 			dir = n.Parent
