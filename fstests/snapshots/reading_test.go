@@ -53,6 +53,13 @@ func TestReading(t *testing.T) {
 		}
 		require.Contains(t, probe.Shell(t, live, old, `diff -q $B/d/file $B/../../../tree/d/file || true`), "differ")
 	})
+	t.Run("the file commands read it", func(t *testing.T) {
+		require.Equal(t, "one\n", succeed(t, p.Cluster, "cat", "/.snapshots/s/tree/d/file"))
+		require.Equal(t, "s\n", succeed(t, p.Cluster, "ls", "/.snapshots"))
+		succeed(t, p.Cluster, "cp", "-rp", "/.snapshots/s/tree/d", "/other/d")
+		require.Equal(t, "one\n", string(probe.Get(t, p.A.Path("other", "d", "link"))))
+		refuse(t, p.Cluster, "read-only", "rm", "-r", "/.snapshots/s/tree/d")
+	})
 	t.Run("a copy shares its blocks", func(t *testing.T) {
 		from, to := probe.Open(t, old.Path("big"), os.O_RDONLY), probe.Open(t, p.B.Path("other", "clone"), os.O_RDWR|os.O_CREATE)
 		n, err := unix.CopyFileRange(probe.Fd(from), nil, probe.Fd(to), nil, 1<<30, 0)

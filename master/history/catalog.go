@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -42,20 +43,32 @@ func (t *Txn) Snapshot(id uint64) *pb.Snapshot {
 func (t *Txn) store(s *pb.Snapshot) { kv.Store(t.base, kv.Snapshots.Key(s.Id), s) }
 
 // Begin fixes the instant of a snapshot, whose id must be new, and gives it a tag.
-// Tags go round, and skip those that are held, so that an old handle does not come
-// to mean a new file. It reports whether one was free.
+// It reports whether one was free.
 func (t *Txn) Begin(s *pb.Snapshot, held func(tag uint64) bool) bool {
-	head, others := t.head(), t.Snapshots()
-	for range posix.MaxSnapshotTag {
-		head.Tag = head.Tag%posix.MaxSnapshotTag + 1
-		if !held(head.Tag) && !slices.ContainsFunc(others, func(other *pb.Snapshot) bool { return other.Tag == head.Tag }) {
-			s.Tag, s.State, head.Newest = head.Tag, pb.Snapshot_CREATING, s.Id
-			t.storeHead(head)
-			t.store(s)
-			return true
-		}
+	head := t.head()
+	if s.Tag = nextTag(head.Tag, t.Snapshots(), held); s.Tag == 0 {
+		return false
 	}
-	return false
+	s.State, head.Tag, head.Newest = pb.Snapshot_CREATING, s.Tag, s.Id
+	t.storeHead(head)
+	t.store(s)
+	return true
+}
+
+// nextTag goes round, and skips tags that clients hold, so that an old handle does
+// not come to mean a new file. Yet no client can stop snapshots by holding them all.
+func nextTag(tag uint64, others []*pb.Snapshot, held func(tag uint64) bool) (fallback uint64) {
+	for range posix.MaxSnapshotTag {
+		tag = tag%posix.MaxSnapshotTag + 1
+		if slices.ContainsFunc(others, func(other *pb.Snapshot) bool { return other.Tag == tag }) {
+			continue
+		}
+		if !held(tag) {
+			return tag
+		}
+		fallback = cmp.Or(fallback, tag)
+	}
+	return fallback
 }
 
 // Publish brings a snapshot into view.

@@ -170,7 +170,7 @@ func (m *Manager) begin(ns *namespace.Tx, want *pb.Snapshot) (*pb.Snapshot, erro
 	case count >= Limit:
 		return nil, status.Errorf(codes.ResourceExhausted, "there are %d snapshots, which is the limit; delete one first", Limit)
 	case !ns.History.Begin(s, m.host.Held):
-		return nil, status.Error(codes.ResourceExhausted, "too many deleted snapshots are still being cleared, or have open files")
+		return nil, status.Error(codes.ResourceExhausted, "too many deleted snapshots are still being cleared")
 	}
 	return s, nil
 }
