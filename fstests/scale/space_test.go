@@ -15,7 +15,7 @@ import (
 	"github.com/dfs/dfs/fstests/probe"
 )
 
-var churnTime = flag.Duration("churn", 130*time.Second, "how long files are replaced, for the steady state")
+var churnTime = flag.Duration("churn", 100*time.Second, "how long files are replaced, for the steady state")
 
 func replicaBytes(chunkds ...*cluster.Process) (total int64) {
 	for _, p := range chunkds {
@@ -88,7 +88,7 @@ func BenchmarkReclaim(b *testing.B) {
 // reports the disks' bytes over the live ones times the replication. With a fifth of
 // the usual timers, it stands for a cluster that replaces all its bytes in ten minutes.
 func BenchmarkSteadyState(b *testing.B) {
-	const small, count, turnover = 64 << 10, 2048, 2 * time.Minute
+	const small, count, turnover = 128 << 10, 2048, 2 * time.Minute
 	c, data := newCluster(b, 1), probe.Noise(0, count*small)
 	c.Masters[0].Args = append(c.Masters[0].Args, "--lease-term", "2s")
 	c.StartServers()

@@ -3,8 +3,9 @@ package repair
 import "github.com/dfs/dfs/proto/pb"
 
 const (
-	// deadPercent keeps the disks, checksums included, under 1.5 times the live bytes.
-	deadPercent = 30
+	// deadPercent keeps the disks under 1.5 times the live bytes, with room for
+	// checksums and for what dies while a block awaits its turn.
+	deadPercent = 25
 	// minDead is a page: freeing less frees nothing.
 	minDead   = 4 << 10
 	tinyBlock = 1 << 20
