@@ -31,7 +31,7 @@ func (c *Cluster) Command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Dir = c.Dir
 	cmd.Env = append(os.Environ(), "PATH="+binDir+":"+os.Getenv("PATH"),
-		"DFS_MASTER="+c.MasterList(), "DFS_KEY_FILE="+c.KeyFile, "GORACE=atexit_sleep_ms=0")
+		"DFS_MASTER="+c.MasterList(), "DFS_KEY_FILE="+c.KeyFile, "DFS_CONFIG="+os.DevNull, "GORACE=atexit_sleep_ms=0")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: unix.SIGKILL}
 	return cmd
 }
