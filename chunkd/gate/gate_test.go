@@ -45,7 +45,7 @@ func TestGuestsStayWhileTheyAreVouchedFor(t *testing.T) {
 		g.Update(news(secret, 0, 2))
 		time.Sleep(validity - 1)
 		require.False(t, secondEnded())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.True(t, secondEnded())
 		_, err = g.Enter(t.Context(), 2, nil)
 		require.ErrorIs(t, err, ErrUnlisted)

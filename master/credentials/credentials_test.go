@@ -38,7 +38,7 @@ func TestExpiryChangesTheRoster(t *testing.T) {
 		time.Sleep(time.Hour - 1)
 		require.Empty(t, r.Roster(first.Version).Credentials)
 		require.True(t, r.Honours(2))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.Equal(t, []uint64{1}, r.Roster(first.Version).Credentials)
 		require.False(t, r.Honours(2))
 	})
