@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -38,7 +39,14 @@ func TestBackupRestoresToALoneMasterThatCanGrow(t *testing.T) {
 	require.ErrorContains(t, Restore(dir, &backup), "already holds")
 
 	after := restored[0].start().awaitReign()
-	require.Equal(t, want, contents(t, after))
+	got := contents(t, after)
+	for key := range got {
+		if key[0] == byte(kv.Restores) {
+			want[key] = "\x01"
+		}
+	}
+	require.Len(t, want, 301, "the restore leaves one mark")
+	require.Equal(t, want, got)
 	require.Equal(t, g.ClusterID(), after.ClusterID())
 	require.False(t, after.Contains(g.Term(), later))
 	restored = restored.join(restored[0])
