@@ -156,7 +156,10 @@ func (p *Process) Freeze() {
 	p.cluster.Await(p.Name+" is frozen", func() bool {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", p.Pid()))
 		for _, thread := range threads {
-			if status, _ := os.ReadFile(thread); !strings.Contains(string(status), "State:\tT") {
+			status, _ := os.ReadFile(thread)
+			// A mount's thread can wait in the kernel for one that has stopped.
+			stuck := p.Addr == "" && strings.Contains(string(status), "State:\tD")
+			if !stuck && !strings.Contains(string(status), "State:\tT") {
 				return false
 			}
 		}

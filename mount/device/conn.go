@@ -75,6 +75,8 @@ func (c *Conn) Serve(fs fuse.RawFileSystem, options *fuse.MountOptions) error {
 		return fmt.Errorf("start FUSE: %w", err)
 	}
 	c.baton.pass()
+	unguard := c.guard()
+	defer unguard()
 	close(c.ready)
 	<-c.ended
 	return c.err
