@@ -52,7 +52,7 @@ func addCompareFlag(flags *pflag.FlagSet, c *files.Copy) *files.Copy {
 func putCommand() fileCommand {
 	return fileCommand{
 		use: "put LOCAL... PATH", short: "Copy local files into dfs", needs: []string{"LOCAL", "PATH"}, kind: sourcesAndDest(onThisMachine, inDfs),
-		long: copyHelp + " A LOCAL of - is standard input.\n\n" + rerunHelp,
+		long: copyHelp + "\nA LOCAL of - is standard input.\n\n" + rerunHelp,
 		example: `  dfs put report.pdf /docs/
   dfs put -rp photos /backup/    # makes or completes /backup/photos
   dfs put --replication 2 --block-size 256M big.bin /scratch/

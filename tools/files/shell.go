@@ -82,7 +82,7 @@ func Run(ctx context.Context, c *client.Client, streams Streams, command Command
 	case err = <-done:
 	case <-ctx.Done():
 		select {
-		case <-done:
+		case err = <-done:
 		case <-time.After(windDown):
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
@@ -170,12 +171,15 @@ func copyBytes(ctx context.Context, to staged, from file, i *info, m *meter) err
 	if err != nil {
 		return ofSource(err)
 	}
+	var writing sync.Mutex // The kernel has a lock on the file too, but spins on it.
 	err = eachChunk(ctx, ranges, lanes, func(buf []byte, offset int64) error {
 		if n, err := from.ReadAt(buf, offset); n < len(buf) && err == io.EOF {
 			return ofSource(errShrank)
 		} else if n < len(buf) {
 			return ofSource(err)
 		}
+		writing.Lock()
+		defer writing.Unlock()
 		_, err := to.WriteAt(buf, offset)
 		m.add(int64(len(buf)))
 		return err
