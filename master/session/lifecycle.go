@@ -164,5 +164,7 @@ func (s *Service) goodbye(c *conn) {
 		index, _ = s.end(c.session) // if the reign is over, the session lapses under the next
 	}
 	s.unlock(nil)
-	_ = s.reign.WaitDurable(c.ctx, index)
+	// A sync could keep the client waiting behind all that it wrote. If a power cut
+	// takes the entry, the session lapses.
+	_ = s.reign.WaitHeld(c.ctx, index)
 }
