@@ -207,7 +207,7 @@ func (r *receiver) packet(f packet.Frame) error {
 		return err
 	}
 	r.server.count.Packets.Add(1)
-	r.server.count.WrittenBytes.Add(uint64(head.Length))
+	r.server.count.WrittenBytes.Add(head.Length)
 	r.syncDue = r.syncDue || head.Sync
 	if !head.Last && r.in.In.PacketReady() {
 		return nil
