@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -14,8 +13,6 @@ const (
 	// from one look at the free space to the next.
 	minClaim = 1 << 20
 	maxClaim = 8 << 20
-	// writebackStep is how much of a stream gathers before it is sent to disk.
-	writebackStep = 4 << 20
 	// Synced appends up to smallAppend land on zeros that were written before,
 	// up to maxZeros ahead: fdatasync then has no metadata to commit.
 	smallAppend = 64 << 10
@@ -32,8 +29,6 @@ type tail struct {
 	useReserve bool
 	size       int64 // of the records
 	claimed    int64 // the size up to which there is room
-	started    int64 // writeback has been started up to here
-	starting   atomic.Bool
 }
 
 func (t *tail) claim(size int64) error {
@@ -63,25 +58,7 @@ func (t *tail) write(records []byte) error {
 		return t.store.check(t.file.disk, err)
 	}
 	t.size += int64(len(records))
-	t.startWriteback()
 	return nil
-}
-
-// startWriteback keeps a final sync short. It has a goroutine of its own
-// because it blocks on a busy disk, which the page cache is there to hide.
-func (t *tail) startWriteback() {
-	from, to := t.started, t.size/writebackStep*writebackStep
-	if to == from || !t.starting.CompareAndSwap(false, true) {
-		return
-	}
-	t.started = to
-	f := t.file.retain()
-	t.store.syncers.Go(func() {
-		defer f.Release()
-		defer t.starting.Store(false)
-		// Only a hint: a failure shows in the next fdatasync.
-		_ = unix.SyncFileRange(int(f.file.Fd()), from, to-from, unix.SYNC_FILE_RANGE_WRITE)
-	})
 }
 
 // Appender writes a new replica. It is for one goroutine.
@@ -157,6 +134,7 @@ func (a *Appender) Append(records []byte) error {
 	defer s.mu.Unlock()
 	s.resizeLocked(r, a.Length())
 	s.scheduleLocked(r)
+	r.disk.appended += len(records)
 	return nil
 }
 

@@ -41,6 +41,8 @@ type disk struct {
 	// Guarded by Store.mu.
 	err   error
 	dirty map[*replica]struct{}
+	// appended counts the bytes since the last round of the background sync.
+	appended int
 }
 
 func newDisk(dir string, cfg Config) *disk {

@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"errors"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/dfs/dfs/proto/packet"
 )
 
@@ -16,6 +18,26 @@ type Import struct {
 	Fill func(write func(records []byte) error) error
 }
 
+// writebackStep is how much of an import gathers before it is sent to disk.
+const writebackStep = 4 << 20
+
+// importing is the file of an Import.
+type importing struct {
+	tail
+	started int64 // writeback has been started up to here
+}
+
+// write keeps the final sync short, since the clients' own syncs wait behind it.
+func (t *importing) write(records []byte) error {
+	err := t.tail.write(records)
+	if to := t.size / writebackStep * writebackStep; to > t.started {
+		// Only a hint: a failure shows in the fdatasync.
+		_ = unix.SyncFileRange(int(t.file.file.Fd()), t.started, to-t.started, unix.SYNC_FILE_RANGE_WRITE)
+		t.started = to
+	}
+	return err
+}
+
 // Import adds a finalized replica, which appears only once it is on disk. It
 // replaces any that the store has of the block.
 func (s *Store) Import(in Import) error {
@@ -25,7 +47,7 @@ func (s *Store) Import(in Import) error {
 		return blockError(in.ID, err)
 	}
 	defer f.Release()
-	t := tail{store: s, file: f, useReserve: in.UseReserve}
+	t := &importing{tail: tail{store: s, file: f, useReserve: in.UseReserve}}
 	if err = in.Fill(t.write); err == nil {
 		err = s.check(f.disk, errors.Join(f.disk.truncate(temp, t.size), f.sync()))
 	}

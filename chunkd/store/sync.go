@@ -1,16 +1,8 @@
 package store
 
 import (
-	"errors"
-	"time"
-
-	"golang.org/x/sync/errgroup"
-
 	"github.com/dfs/dfs/proto/packet"
 )
-
-// parallelSyncs lets the syncs of one disk share journal commits.
-const parallelSyncs = 8
 
 // Sync puts a replica on disk up to length at least, and returns its synced length.
 func (s *Store) Sync(id, length uint64) (uint64, error) {
@@ -135,44 +127,4 @@ func (s *Store) fence(r *replica, stamp, length uint64) error {
 	s.resizeLocked(r, min(r.Length, length))
 	s.noteLocked(r)
 	return nil
-}
-
-func (s *Store) scheduleLocked(r *replica) {
-	if len(r.disk.dirty) == 0 {
-		signal(r.disk.wake)
-	}
-	r.disk.dirty[r] = struct{}{}
-}
-
-// syncInBackground settles what is scheduled on a disk. It sleeps while nothing is.
-func (s *Store) syncInBackground(d *disk, delay time.Duration) {
-	for {
-		select {
-		case <-d.wake:
-		case <-s.stop:
-			return
-		}
-		select {
-		case <-time.After(delay):
-		case <-s.stop:
-			return
-		}
-		s.mu.Lock()
-		dirty := d.dirty
-		d.dirty = map[*replica]struct{}{}
-		s.mu.Unlock()
-		var group errgroup.Group
-		group.SetLimit(parallelSyncs)
-		for r := range dirty {
-			group.Go(func() error {
-				if err := s.settle(r); !errors.Is(err, ErrNotFound) {
-					return err
-				}
-				return nil
-			})
-		}
-		if err := group.Wait(); err != nil {
-			s.log.WithError(err).Warnf("background sync of disk %q", d.dir)
-		}
-	}
 }

@@ -35,7 +35,7 @@ type tuning struct {
 
 var defaultTuning = tuning{
 	tick:          50 * time.Millisecond,
-	syncDelay:     10 * time.Millisecond,
+	syncDelay:     50 * time.Millisecond,
 	applyInterval: time.Second,
 	applyWeight:   8 << 20,
 	maxWeight:     32 << 20,
