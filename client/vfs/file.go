@@ -241,7 +241,7 @@ func (f *File) release() {
 		} else if f.state.own != nil {
 			n.dirty.retired = append(n.dirty.retired, f.state.own)
 		}
-		n.open, n.closedOnce = nil, true
+		n.open = nil
 		v.dropAhead(n)
 	}
 	v.unuse(n)

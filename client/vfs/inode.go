@@ -34,8 +34,8 @@ type inode struct {
 
 	// users counts the open files, and the calls that need the inode to stay.
 	users int
-	// rewritten says that the first write lease is over; later ones are kept until recalled.
-	closedOnce, rewritten bool
+	// writtenOnce says that the first write lease is over; later ones are kept until recalled.
+	writtenOnce bool
 	// barriers counts the changes on their way to the master, which writes must not pass.
 	barriers int
 
@@ -108,6 +108,12 @@ func (v *FS) use(ino uint64) *inode {
 
 func (v *FS) unuse(n *inode) {
 	n.users--
+	if n.users == 0 && n.level == pb.Level_WRITE && !n.writtenOnce && n.stored.Nlink > 0 {
+		// Most files are written once. Others can then list and read them without a recall.
+		n.writtenOnce = true
+		v.release(n, pb.Level_READ)
+		return
+	}
 	v.settle(n)
 }
 
@@ -123,10 +129,6 @@ func (v *FS) settle(n *inode) {
 		delete(v.inodes, n.ino)
 	case n.level > pb.Level_PIN && n.stored.Nlink == 0:
 		v.unlinked = append(v.unlinked, n)
-	case n.level == pb.Level_WRITE && n.closedOnce && !n.rewritten:
-		// Most files are written once. Others can then list and read them without a recall.
-		n.rewritten = true
-		v.release(n, pb.Level_READ)
 	}
 }
 
