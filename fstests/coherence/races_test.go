@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -27,7 +28,8 @@ func TestRaces(t *testing.T) {
 	pair.Check("a rename in directories that have just moved", renameInMovedDirectories)
 	pair.Check("O_CREAT never fails", plainCreateNeverFails)
 	pair.Check("write then rename", readersSeeWholeVersions)
-	pair.Check("readers keep up with a writer", readersKeepUp)
+	pair.Check("a reader keeps up with a writer", func(t *testing.T, a, b probe.Dir) { readersKeepUp(t, 1, a, b) })
+	pair.Check("readers keep up with a writer", func(t *testing.T, a, b probe.Dir) { readersKeepUp(t, 3, a, b) })
 	pair.Check("contention", contention)
 }
 
@@ -174,14 +176,17 @@ func readersSeeWholeVersions(t *testing.T, a, b probe.Dir) {
 	})
 }
 
-// readersKeepUp reads what has just been appended, on the writer's mount and on the other.
-func readersKeepUp(t *testing.T, a, b probe.Dir) {
+// readersKeepUp reads what has just been appended, each reader on one thread. The
+// second is on the writer's mount.
+func readersKeepUp(t *testing.T, readers int, a, b probe.Dir) {
 	const size = 1000
 	writer := probe.Open(t, a.Path("f"), os.O_WRONLY|os.O_CREATE)
 	probe.WriteAt(t, writer, record(0, size), 0)
 	var written atomic.Int64
 	end := time.Now().Add(scaled(2*time.Second, 20*time.Second))
-	together(t, 4, a, b, func(worker int, dir probe.Dir) error {
+	together(t, 1+readers, a, b, func(worker int, dir probe.Dir) error {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
 		reader, err := os.Open(dir.Path("f"))
 		for data := make([]byte, size); err == nil && time.Now().Before(end); {
 			last := written.Load()

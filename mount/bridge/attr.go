@@ -35,7 +35,7 @@ func splitTime(nanos int64) (sec uint64, nsec uint32) {
 // GetAttr implements fuse.RawFileSystem.
 func (b *Bridge) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	ctx := b.conn.Context(&in.InHeader)
-	b.noteAsked(b.ino(in.NodeId))
+	defer b.noteAnswered(b.noteAsked(b.ino(in.NodeId)))
 	a, err := b.fs.GetAttr(ctx, b.ino(in.NodeId))
 	if err != nil {
 		return b.status(err)

@@ -38,12 +38,11 @@ type node struct {
 	told     summary
 	resized  bool
 	extended uint64
-	// grew is when another client last made the file longer, and shared is when
-	// attributes last went to another thread than the time before.
-	grew, shared time.Time
-	toldThread   uint32
-	// asked is when the latest GETATTR began.
-	asked time.Time
+	// grew says that another client made the file longer, and only replies have said so.
+	grew bool
+	// asking counts the GETATTRs under way, and asked is when the latest ended.
+	asking int
+	asked  time.Time
 	// news is a reply with another client's changes, which an invalidation would void.
 	news delivery
 }
@@ -53,7 +52,7 @@ func (b *Bridge) remember(a *vfs.Attr, place uint64, thread uint32) (n *node, ca
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if n = b.nodes[a.Ino]; n == nil {
-		n = &node{told: summaryOf(a), toldThread: thread}
+		n = &node{told: summaryOf(a)}
 		b.nodes[a.Ino] = n
 	}
 	n.lookups++

@@ -21,6 +21,8 @@ type handle struct {
 	node *node
 	// direct handles go past the kernel's pages.
 	direct bool
+	// readable handles can be mapped or spliced from.
+	readable bool
 
 	mu sync.Mutex
 	// owners has those who took record locks through the handle and have not closed it.
@@ -45,6 +47,7 @@ func optionsOf(flags, fuseFlags uint32) vfs.OpenOptions {
 func (b *Bridge) addHandle(file *vfs.File, flags uint32, out *fuse.OpenOut) {
 	access := posix.OpenAccess(flags)
 	h := &handle{file: file, direct: access == posix.Write || access&posix.Write != 0 && flags&syscall.O_APPEND != 0}
+	h.readable = access&posix.Read != 0 && flags&syscall.O_DIRECTORY == 0
 	if out.OpenFlags = fuse.FOPEN_KEEP_CACHE; h.direct {
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
 	}

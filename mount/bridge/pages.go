@@ -12,18 +12,16 @@ import (
 	"github.com/dfs/dfs/client/vfs"
 )
 
-// The kernel ignores the attributes in a reply if any invalidation came after the
-// request, and a read then goes on with the old size. So a reply that has news is
-// never preceded by an invalidation. The kernel drops the pages by itself when it
-// sees another size or mtime, and they are dropped again, for certain, before the
-// attributes next get a timeout.
+// The kernel ignores the attributes in a reply if any invalidation or other reply came
+// after the request, and a read then goes on with the old size. We cannot tell when
+// that happens, so a greater size is set directly before a read relies on it.
+//
+// Other news can only travel in a reply, so we precede none by an invalidation. The
+// kernel drops the pages by itself when it sees another size or mtime, and they are
+// dropped again, for certain, before the attributes next get a timeout.
 
-const (
-	// mappingPeriod is how soon a mapping sees what another client has committed.
-	mappingPeriod = 500 * time.Millisecond
-	// deliveryTime is how long a thread may take to wake up and take in a reply.
-	deliveryTime = 40 * time.Millisecond
-)
+// deliveryTime is how long a thread may take to wake up and take in a reply.
+const deliveryTime = 40 * time.Millisecond
 
 // summary is the attributes that the kernel acts on.
 type summary struct {
@@ -60,14 +58,11 @@ func (n *node) tell(a *vfs.Attr, thread uint32) (news bool) {
 	drops := old.mtime != fresh.mtime || old.size != fresh.size && !n.resized
 	switch {
 	case fresh.size < max(old.size, n.extended): // only a reply can lower the kernel's size
-		n.grew = time.Time{}
+		n.grew = false
 	case fresh.size > old.size && old.version != fresh.version:
-		n.grew = time.Now()
+		n.grew = true
 	}
 	n.record(a)
-	if thread != n.toldThread {
-		n.toldThread, n.shared = thread, time.Now()
-	}
 	n.news.heardFrom(thread)
 	if news = old.version != fresh.version && needed && drops; news {
 		n.news = delivery{thread, time.Now().Add(deliveryTime)}
@@ -75,10 +70,16 @@ func (n *node) tell(a *vfs.Attr, thread uint32) (news bool) {
 	return news
 }
 
-// sizeInDoubt reports whether the file has grown while several threads ask about it.
-// The kernel also ignores a reply if it has taken in another since the request.
-func (n *node) sizeInDoubt() bool {
-	return time.Since(n.grew) < replyPatience && time.Since(n.shared) < replyPatience
+// grow sets the kernel's size, and then drops its stale pages. It releases the mutex meanwhile.
+func (b *Bridge) grow(ctx context.Context, n *node, a *vfs.Attr) error {
+	ctx.Done() // passes the reading on
+	b.mu.Unlock()
+	err := b.conn.Grow(b.nodeID(a.Ino), a.Size)
+	b.mu.Lock()
+	if n.news = (delivery{}); err == nil && n.told.size <= a.Size {
+		n.grew = false
+	}
+	return cmp.Or(err, b.dropStalePages(ctx, n, a))
 }
 
 // noteSize notes that a call may have the kernel change its idea of the size.
@@ -114,13 +115,8 @@ func (b *Bridge) refreshPages(ctx context.Context, a *vfs.Attr, in *fuse.GetAttr
 	}
 	news := n.tell(a, in.Pid)
 	// Only reads and seeks name a handle, and they go by the kernel's size.
-	if in.Flags()&fuse.FUSE_GETATTR_FH != 0 && n.sizeInDoubt() && a.Size > 0 {
-		ctx.Done() // passes the reading on
-		b.mu.Unlock()
-		err := b.conn.Grow(in.NodeId, a.Size)
-		b.mu.Lock()
-		n.news = delivery{}
-		return false, cmp.Or(err, b.dropStalePages(ctx, n, a))
+	if in.Flags()&fuse.FUSE_GETATTR_FH != 0 && n.grew && a.Size > 0 {
+		return false, b.grow(ctx, n, a)
 	}
 	if news {
 		n.pagesCurrent(a) // without pages, the next ones are of this version
@@ -176,50 +172,4 @@ func (b *Bridge) dropPages(n *node, a *vfs.Attr) error {
 		return nil
 	}
 	return err
-}
-
-// noteAsked notes a GETATTR as it begins.
-func (b *Bridge) noteAsked(ino uint64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if n := b.nodes[ino]; n != nil {
-		n.asked = time.Now()
-	}
-}
-
-// dropUnasked leaves a file alone while GETATTRs see to its pages: it would void their replies.
-func (b *Bridge) dropUnasked(a *vfs.Attr) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if n := b.nodes[a.Ino]; n != nil && time.Since(n.asked) > mappingPeriod && !n.pagesCurrent(a) {
-		n.shared = time.Now()             // one may be on its way
-		_ = b.dropStalePages(b.ctx, n, a) // fails only when the mount is going
-	}
-}
-
-// watchMappings drops the stale pages of open files, since a mapping reads them
-// without asking for attributes. Under a lease this costs no call.
-func (b *Bridge) watchMappings() {
-	ticker := time.NewTicker(mappingPeriod)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-b.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		paged := map[uint64]bool{}
-		b.mu.Lock()
-		for _, h := range b.handles {
-			if h.node.hasPages {
-				paged[h.file.Ino()] = true
-			}
-		}
-		b.mu.Unlock()
-		for ino := range paged {
-			if a, err := b.fs.PeekAttr(b.ctx, ino); err == nil {
-				b.dropUnasked(&a)
-			}
-		}
-	}
 }
