@@ -30,6 +30,7 @@ func TestNextCallSeesIt(t *testing.T) {
 	pair.Check("name moved into a contested directory", nameMovedIntoAContestedDirectory)
 	pair.Check("attributes", attributes)
 	pair.Check("permissions", permissions)
+	pair.Check("permissions of a file with stale pages", permissionsOverStalePages)
 	pair.Check("xattrs", xattrs)
 	pair.Check("open file outlives its name", openFileOutlivesItsName)
 	pair.Check("mappings", mappings)
@@ -182,6 +183,20 @@ func permissions(t *testing.T, a, b probe.Dir) {
 		require.NoError(t, os.Chmod(a.Path("d"), 0o700))
 		require.ErrorIs(t, probe.Bob.Open(b.Path("d/f"), os.O_RDONLY), unix.EACCES)
 		require.NoError(t, os.Chmod(a.Path("d"), 0o755))
+	}
+}
+
+// Dropping the pages must not make the kernel ignore the new mode.
+func permissionsOverStalePages(t *testing.T, a, b probe.Dir) {
+	probe.NeedRoot(t)
+	probe.Put(t, a.Path("f"), "public")
+	for round := range 20 {
+		require.NoError(t, os.Chmod(a.Path("f"), 0o644))
+		probe.Get(t, b.Path("f"))
+		probe.Put(t, a.Path("f"), probe.Noise(1, 10+round))
+		probe.Stat(t, b.Path("f"))
+		require.NoError(t, os.Chmod(a.Path("f"), 0o600))
+		require.ErrorIs(t, probe.Bob.Open(b.Path("f"), os.O_RDONLY), unix.EACCES, "round %d", round)
 	}
 }
 

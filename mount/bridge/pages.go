@@ -25,14 +25,16 @@ const deliveryTime = 40 * time.Millisecond
 
 // summary is the attributes that the kernel acts on.
 type summary struct {
-	size           uint64
-	mode, uid, gid uint32
-	mtime          int64
-	version        uint64
+	size    uint64
+	rights  rights
+	mtime   int64
+	version uint64
 }
 
+type rights struct{ mode, uid, gid uint32 }
+
 func summaryOf(a *vfs.Attr) summary {
-	return summary{a.Size, a.Mode, a.UID, a.GID, a.Mtime, a.BytesVersion}
+	return summary{a.Size, rights{a.Mode, a.UID, a.GID}, a.Mtime, a.BytesVersion}
 }
 
 // delivery is a reply on its way to a thread.
@@ -54,7 +56,7 @@ func (n *node) record(a *vfs.Attr) { n.told, n.resized, n.extended = summaryOf(a
 // bytes changed behind its back, it needs this reply, and it will drop its pages.
 func (n *node) tell(a *vfs.Attr, thread uint32) (news bool) {
 	old, fresh := n.told, summaryOf(a)
-	needed := n.resized || old.size != fresh.size || old.mode != fresh.mode || old.uid != fresh.uid || old.gid != fresh.gid
+	needed := n.resized || old.size != fresh.size || old.rights != fresh.rights
 	drops := old.mtime != fresh.mtime || old.size != fresh.size && !n.resized
 	switch {
 	case fresh.size < max(old.size, n.extended): // only a reply can lower the kernel's size
@@ -113,13 +115,17 @@ func (b *Bridge) refreshPages(ctx context.Context, a *vfs.Attr, in *fuse.GetAttr
 	if err := b.awaitDrop(ctx, n); err != nil {
 		return false, err
 	}
-	news := n.tell(a, in.Pid)
-	// Only reads and seeks name a handle, and they go by the kernel's size.
-	if in.Flags()&fuse.FUSE_GETATTR_FH != 0 && n.grew && a.Size > 0 {
+	// Only reads and seeks name a handle. They go by the kernel's size, and others by its mode.
+	reading := in.Flags()&fuse.FUSE_GETATTR_FH != 0
+	newRights := n.told.rights != summaryOf(a).rights
+	switch news := n.tell(a, in.Pid); {
+	case reading && n.grew && a.Size > 0:
 		return false, b.grow(ctx, n, a)
-	}
-	if news {
+	case news:
 		n.pagesCurrent(a) // without pages, the next ones are of this version
+		return false, nil
+	case !reading && newRights && !n.pagesCurrent(a): // the pages can wait for the next request
+		n.news = delivery{in.Pid, time.Now().Add(deliveryTime)}
 		return false, nil
 	}
 	return true, b.dropStalePages(ctx, n, a)
