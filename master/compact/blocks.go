@@ -162,7 +162,7 @@ func (c *compactor) survey(sources []candidate) (uses []use, err error) {
 				list, more := storedExtents(ns, n, offset)
 				for _, e := range list {
 					if offset = e.End(); wanted[e.Block] {
-						uses = append(uses, use{ino, n.DataVersion, e})
+						uses = append(uses, use{ino, contentsOf(n), e})
 						files[ino] -= min(files[ino], e.Length)
 					}
 				}

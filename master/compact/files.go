@@ -105,7 +105,7 @@ func (t *tidier) tidyPages(ctx context.Context, entry ledger.Entry) (tidy bool, 
 			}
 		}
 		for _, e := range p.rewrite {
-			if err := t.add(ctx, use{entry.ID, p.version, e}, p.replication); err != nil {
+			if err := t.add(ctx, use{entry.ID, p.contents, e}, p.replication); err != nil {
 				return false, err
 			}
 		}
@@ -115,10 +115,11 @@ func (t *tidier) tidyPages(ctx context.Context, entry ledger.Entry) (tidy bool, 
 
 // filePage is what a page of a file's extents needs.
 type filePage struct {
-	end, version uint64
-	more         bool
-	replication  uint32
-	rewrite      []extent.Extent
+	end         uint64
+	contents    contents
+	more        bool
+	replication uint32
+	rewrite     []extent.Extent
 	// recount has the blocks whose replication is to change in place.
 	recount []uint64
 	// waits says that some of the work is in blocks that are not at rest.
@@ -130,7 +131,7 @@ type filePage struct {
 func examine(ns *namespace.Tx, ino, offset uint64) (p filePage) {
 	n, _ := ns.Peek(ino)
 	list, more := storedExtents(ns, n, offset)
-	p.more, p.version, p.replication = more, n.GetDataVersion(), n.GetReplication()
+	p.more, p.contents, p.replication = more, contentsOf(n), n.GetReplication()
 	records, misplaced := map[uint64]*pb.BlockRecord{}, map[uint64]bool{}
 	for _, e := range list {
 		if p.end = e.End(); records[e.Block] != nil {

@@ -17,9 +17,16 @@ const (
 
 // use is an extent of a file.
 type use struct {
-	// version is the data version of the file while it had the extent.
-	ino, version uint64
+	ino uint64
+	contents
 	extent.Extent
+}
+
+// contents names the bytes of a file for good, also once a snapshot's shadow has them.
+type contents struct{ file, version uint64 }
+
+func contentsOf(n *pb.Inode) contents {
+	return contents{cmp.Or(n.GetOrigin(), n.GetIno()), n.GetDataVersion()}
 }
 
 // layout is a new block that holds the bytes of some uses.
@@ -47,7 +54,7 @@ func lay(uses []use) (l layout) {
 		}
 		at += u.BlockOffset - span.Offset
 		l.moves = append(l.moves, namespace.Move{Ino: u.ino, From: u.Extent, Offset: at})
-		l.origins = append(l.origins, &pb.Origin{Ino: u.ino, DataVersion: u.version, From: u.Proto(), Offset: at})
+		l.origins = append(l.origins, &pb.Origin{Ino: u.file, DataVersion: u.version, From: u.Proto(), Offset: at})
 	}
 	return l
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/dfs/dfs/internal/extent"
 	"github.com/dfs/dfs/master/blocks"
+	"github.com/dfs/dfs/master/history"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/proto/packet"
@@ -22,7 +23,8 @@ var errNoHeader = errors.New("the replica has no intact header")
 //
 // A header names each file's data version, which stands for its contents. So it
 // does not matter how often the bytes have moved, and the bytes of a file that has
-// changed are never mistaken for its old ones.
+// changed are never mistaken for its old ones. Nor does it matter whether the file
+// or one of its shadows had them, then or now.
 func (c *compactor) salvage(ctx context.Context) {
 	err := c.Blocks.VisitStrays(ctx, func(s blocks.Stray) error {
 		if err := c.salvageFrom(ctx, s); !errors.Is(err, errNoHeader) {
@@ -89,22 +91,28 @@ func (c *compactor) readStart(ctx context.Context, s blocks.Stray, length uint64
 // findMoves returns the extents whose blocks are gone, and whose bytes are among
 // the first length that the origins describe.
 func (c *compactor) findMoves(origins []*pb.Origin, length uint64) (moves []namespace.Move, err error) {
+	var holders []uint64 // those that are left to search for the first origin
 	for offset := uint64(0); len(origins) > 0 && err == nil; {
 		err = c.update(func(ns *namespace.Tx) {
 			for work := 0; len(origins) > 0 && work < extentPage; work += extentPage / pageSize {
 				o, from := origins[0], extent.FromProto(origins[0].From)
-				n, _ := ns.Peek(o.Ino)
+				if len(holders) == 0 {
+					holders = append(history.Wrap(ns.KV).Shadows(o.Ino), o.Ino)
+				}
+				n, _ := ns.Peek(holders[0])
 				var list []extent.Extent
 				if offset = max(offset, from.Offset); n != nil && o.Offset+from.Length <= length {
 					list, _ = ns.StoredExtents(n, offset, 1)
 				}
 				if len(list) == 0 || list[0].Offset >= from.End() || offset >= from.End() {
-					origins, offset = origins[1:], 0
+					if holders, offset = holders[1:], 0; len(holders) == 0 {
+						origins = origins[1:]
+					}
 					continue
 				}
 				e := list[0].Clip(offset, from.End())
 				if (n.DataVersion == o.DataVersion || e == from.Clip(e.Offset, e.End())) && c.Blocks.Gone(ns.KV, e.Block) {
-					moves = append(moves, namespace.Move{Ino: o.Ino, From: e, Offset: o.Offset + e.Offset - from.Offset})
+					moves = append(moves, namespace.Move{Ino: n.Ino, From: e, Offset: o.Offset + e.Offset - from.Offset})
 				}
 				offset = e.End()
 			}

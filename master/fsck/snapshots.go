@@ -2,6 +2,7 @@ package fsck
 
 import (
 	"path"
+	"slices"
 
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/master/history"
@@ -69,7 +70,7 @@ func (c *checker) checkShadow(n *pb.Inode) findings {
 	}
 	c.step(func(ns *namespace.Tx) {
 		_, gone := ns.Peek(n.Ino)
-		found.expect(gone != nil || ns.History.HasShadow(n.Origin, n.Ino), "old extents of it are kept, which no snapshot has")
+		found.expect(gone != nil || slices.Contains(ns.History.Shadows(n.Origin), n.Ino), "old extents of it are kept, which no snapshot has")
 	})
 	return found
 }

@@ -117,11 +117,13 @@ func (t *Txn) Chain(ino uint64) (chain []*Version) {
 	return chain
 }
 
-// HasShadow reports whether some version of a live inode names the shadow.
-func (t *Txn) HasShadow(ino, shadow uint64) (found bool) {
+// Shadows lists those that the versions of a live inode name.
+func (t *Txn) Shadows(ino uint64) (shadows []uint64) {
 	t.versions(kv.Inodes.Key(ino), 0, func(_ uint64, v *Version) bool {
-		found = v.Shadow == shadow
-		return !found
+		if v.Shadow != 0 {
+			shadows = append(shadows, v.Shadow)
+		}
+		return true
 	})
-	return found
+	return shadows
 }

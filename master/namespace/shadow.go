@@ -18,7 +18,7 @@ import (
 // first shadow that has it, or else from the live file.
 //
 // A shadow is stored and accounted like any file. So compaction moves its bytes as
-// it does those of others, and need not know of snapshots.
+// it does those of others. Whatever it holds is as its origin had it at its data version.
 
 const (
 	// shadowWork bounds the extents that go to a shadow at once.
@@ -78,7 +78,10 @@ func (t *Tx) shadowOf(v *history.Version) *pb.Inode {
 	if v.Shadow == 0 {
 		v.Shadow = posix.Shadow(t.NewID())
 		t.History.Store(v)
-		return &pb.Inode{Ino: v.Shadow, Origin: v.Inode.Ino, Mode: syscall.S_IFREG, Size: v.Bound, Replication: v.Inode.Replication}
+		return &pb.Inode{
+			Ino: v.Shadow, Origin: v.Inode.Ino, DataVersion: v.Inode.DataVersion,
+			Mode: syscall.S_IFREG, Size: v.Bound, Replication: v.Inode.Replication,
+		}
 	}
 	shadow, err := t.Peek(v.Shadow)
 	if err != nil {
@@ -152,7 +155,7 @@ func (t *Tx) bequeath(v, heir *history.Version) (done bool) {
 		return true
 	}
 	// At the end it starts again, for what writers have added behind it.
-	v.Cleared = reached % endless
+	v.Cleared, shadow.DataVersion = reached%endless, t.NewID()
 	t.History.Store(v)
 	kv.Store(t.KV, kv.Inodes.Key(shadow.Ino), shadow)
 	return false
