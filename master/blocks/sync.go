@@ -56,10 +56,14 @@ func (m *Manager) Sync(ctx context.Context, marks []*pb.BlockMark) error {
 	if len(marks) == 1 {
 		return m.syncBlock(ctx, marks[0])
 	}
+	return syncEach(ctx, marks, m.syncBlock)
+}
+
+func syncEach(ctx context.Context, marks []*pb.BlockMark, sync func(context.Context, *pb.BlockMark) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(32)
 	for _, mark := range marks {
-		group.Go(func() error { return m.syncBlock(ctx, mark) })
+		group.Go(func() error { return sync(ctx, mark) })
 	}
 	return group.Wait()
 }

@@ -1,6 +1,10 @@
 package blocks
 
 import (
+	"context"
+	"errors"
+	"syscall"
+
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/proto/pb"
@@ -15,4 +19,15 @@ func (m *Manager) Unsynced(tx kv.Txn) (marks []*pb.BlockMark) {
 		}
 	}
 	return marks
+}
+
+// SyncExisting is Sync, but passes over bytes that no replica has. Otherwise a client
+// could stop all snapshots, by committing bytes that it never wrote.
+func (m *Manager) SyncExisting(ctx context.Context, marks []*pb.BlockMark) error {
+	return syncEach(ctx, marks, func(ctx context.Context, mark *pb.BlockMark) error {
+		if err := m.syncBlock(ctx, mark); !errors.Is(err, syscall.EIO) {
+			return err
+		}
+		return nil
+	})
 }

@@ -46,7 +46,7 @@ type Host interface {
 // Blocks is the block map.
 type Blocks interface {
 	Unsynced(kv.Txn) []*pb.BlockMark
-	Sync(context.Context, []*pb.BlockMark) error
+	SyncExisting(context.Context, []*pb.BlockMark) error
 }
 
 // Manager is safe for concurrent use. Its errors are gRPC statuses, unless the reign
@@ -178,7 +178,7 @@ func (m *Manager) begin(ns *namespace.Tx, want *pb.Snapshot) (*pb.Snapshot, erro
 func (m *Manager) publish(s *pb.Snapshot, marks []*pb.BlockMark) (index uint64, err error) {
 	ctx, cancel := context.WithTimeout(m.reign, syncPatience)
 	defer cancel()
-	if failure := m.blocks.Sync(ctx, marks); failure != nil {
+	if failure := m.blocks.SyncExisting(ctx, marks); failure != nil {
 		if err := m.abandon(); err != nil {
 			return 0, err
 		}
