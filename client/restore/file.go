@@ -44,8 +44,8 @@ func (j *job) matches(live, from vfs.Attr) bool {
 	switch {
 	case live.Type() != from.Type() || live.Size != from.Size || j.taken[live.Ino]:
 		return false
-	case same && live.Ctime == from.Ctime && live.Mtime == from.Mtime:
-		return true
+	case same && live.BytesVersion == from.BytesVersion && live.Ctime == from.Ctime && live.Mtime == from.Mtime:
+		return true // times alone would not do, since the writer chooses them
 	case !same && j.caller.GetUid() == 0 && (live.UID != from.UID || live.GID != from.GID):
 		return false // it is somebody else's, who may still have it open
 	case !same && live.Nlink > 1 && (live.Mtime != from.Mtime || live.Mode != from.Mode):
