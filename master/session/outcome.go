@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"syscall"
 
 	"github.com/dfs/dfs/internal/posix"
@@ -70,10 +71,10 @@ func (e *evaluation) standIn(outcome *pb.Outcome) error {
 		return nil
 	}
 	// An open file must take writes, so it needs a real inode. Its directory may be gone too.
-	dir := uint64(posix.RootIno)
-	if credential := e.conn.credential; credential != nil {
-		dir = credential.Root
+	dir, owner := uint64(posix.RootIno), e.ns.Caller
+	if rules := e.conn.session.rules; rules != nil {
+		dir, owner = rules.Root, cmp.Or(rules.User, owner)
 	}
-	e.ns.Caller = &pb.Caller{Uid: e.ns.Caller.GetUid(), Gid: e.ns.Caller.GetGid(), Checked: true}
+	e.ns.Caller = &pb.Caller{Uid: owner.GetUid(), Gid: owner.GetGid(), Checked: true}
 	return create(e, &pb.Create{Dir: dir, Mode: outcome.Mode, Open: true})
 }
