@@ -15,15 +15,8 @@ func (v *FS) reserved(dir uint64, name string) bool {
 
 // takesReserved reports whether a request would hide the snapshots behind a real name.
 func (v *FS) takesReserved(r *pb.Request) bool {
-	switch op := r.Op.(type) {
-	case *pb.Request_Create:
-		return v.reserved(op.Create.Dir, string(op.Create.Name))
-	case *pb.Request_Link:
-		return v.reserved(op.Link.Dir, string(op.Link.Name))
-	case *pb.Request_Rename:
-		return v.reserved(op.Rename.ToDir, string(op.Rename.ToName))
-	}
-	return false
+	dir, name := r.NewName()
+	return v.reserved(dir, string(name))
 }
 
 // Snapshots returns the directory whose entries are the root as each snapshot has it.

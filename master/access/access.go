@@ -68,7 +68,7 @@ func (r *Rules) Reach(ns *namespace.Tx, inos ...uint64) error {
 
 // reach wants a name of n below the root, with search permission all the way. What
 // a session already holds needs no permission, like an open file or a working directory.
-// An inode in a snapshot is judged by where it was then.
+// An inode in a snapshot is judged by where it was then, and by the permissions of then.
 func (r *Rules) reach(ns *namespace.Tx, n *pb.Inode) error {
 	switch {
 	case posix.Live(n.Ino) == r.Root, r.Root == posix.RootIno && !r.ordinary():
@@ -78,7 +78,7 @@ func (r *Rules) reach(ns *namespace.Tx, n *pb.Inode) error {
 	case posix.Frozen(n.Ino) && n.Nlink == 0:
 		return errOutside
 	}
-	search := r.ordinary() && !r.Holds(n.Ino)
+	search := r.ordinary() && (posix.Frozen(n.Ino) || !r.Holds(n.Ino))
 	if slices.Contains(n.LastAncestors, r.Root) && (!search || r.owns(n)) {
 		return nil
 	}

@@ -10,6 +10,9 @@ import (
 
 // Redact takes what the user may not read out of a finished operation and its reply.
 func (r *Rules) Redact(ns *namespace.Tx, reply *pb.Reply) {
+	if len(ns.Entries) > 0 && posix.IsSnapshotsDir(ns.Entries[0].Dir) {
+		r.hideSnapshots(ns, reply)
+	}
 	if !r.ordinary() {
 		return
 	}
@@ -24,6 +27,21 @@ func (r *Rules) Redact(ns *namespace.Tx, reply *pb.Reply) {
 			ns.Used[i].Inode = withoutBytes(n)
 		}
 	}
+}
+
+// hideSnapshots leaves out those in which the directory was out of reach, since it
+// may have been moved or opened up only later.
+func (r *Rules) hideSnapshots(ns *namespace.Tx, reply *pb.Reply) {
+	hidden := map[uint64]bool{}
+	ns.Used = slices.DeleteFunc(ns.Used, func(use namespace.Use) bool {
+		n := use.Inode
+		hidden[n.Ino] = !posix.IsSnapshotsDir(n.Ino) && r.reach(ns, n) != nil
+		return hidden[n.Ino]
+	})
+	if hidden[reply.Ino] { // a lookup finds nothing
+		reply.Ino, ns.Entries[0] = 0, &pb.Entry{Dir: ns.Entries[0].Dir, Name: ns.Entries[0].Name}
+	}
+	ns.Entries = slices.DeleteFunc(ns.Entries, func(e *pb.Entry) bool { return hidden[e.Ino] })
 }
 
 // withoutBytes copies only what is known to be harmless. The copy says that the

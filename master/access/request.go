@@ -21,6 +21,9 @@ func (r *Rules) Authorize(ns *namespace.Tx, request *pb.Request, now int64) erro
 	if r.ReadOnly && request.Changes() {
 		return syscall.EROFS
 	}
+	if dir, name := request.NewName(); dir == r.Root && string(name) == posix.SnapshotsName {
+		return syscall.EEXIST // others would take what it leads to for the snapshots
+	}
 	ns.Caller, ns.Now, ns.ClearsSetID = cmp.Or(r.User, request.Caller), plausible(request.Now, now), true
 	switch op := request.Op.(type) {
 	case *pb.Request_Lookup:

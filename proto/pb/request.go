@@ -24,3 +24,16 @@ func (r *Request) StoresData() bool {
 	}
 	return false
 }
+
+// NewName returns the name that the request would give an inode, or a dir of zero.
+func (r *Request) NewName() (dir uint64, name []byte) {
+	switch op := r.Op.(type) {
+	case *Request_Create:
+		return op.Create.GetDir(), op.Create.GetName()
+	case *Request_Link:
+		return op.Link.GetDir(), op.Link.GetName()
+	case *Request_Rename:
+		return op.Rename.GetToDir(), op.Rename.GetToName()
+	}
+	return 0, nil
+}
