@@ -35,12 +35,12 @@ func (c changer) run(names []string, follow bool) {
 	if follow {
 		flag = 0
 	}
-	c.each(names, func(name string) error { return c.visit(name, flag, true) })
+	c.each(names, func(name string) error { return c.visit(operand{c.Shell}, name, flag, true) })
 }
 
 // visit starts with a directory itself, which may only then be readable.
-func (c changer) visit(name string, flag int, mayDescend bool) error {
-	f, err := c.client.OpenFile(c.ctx, name, unix.O_PATH|flag, 0)
+func (c changer) visit(in parent, name string, flag int, mayDescend bool) error {
+	f, err := in.OpenEntry(name, unix.O_PATH|flag)
 	if err != nil {
 		return err
 	}
@@ -49,13 +49,12 @@ func (c changer) visit(name string, flag int, mayDescend bool) error {
 	if err != nil {
 		return err
 	}
-	if c.fail(name, c.change(f, attr)); !c.recursive || !mayDescend || !attr.IsDir() {
+	if c.fail(f.Name(), c.change(f, attr)); !c.recursive || !mayDescend || !attr.IsDir() {
 		return nil
 	}
 	return c.walker.Each(c.ctx, f, func(entry fs.DirEntry) {
-		child := tree.Join(name, entry.Name())
-		if err := c.visit(child, unix.O_NOFOLLOW, entry.IsDir()); !tree.Missing(err) {
-			c.fail(child, err)
+		if err := c.visit(f, entry.Name(), unix.O_NOFOLLOW, entry.IsDir()); !tree.Missing(err) {
+			c.fail(tree.Join(f.Name(), entry.Name()), err)
 		}
 	})
 }

@@ -17,6 +17,7 @@ import (
 var (
 	errRemoveDirectory = errors.New("is a directory; -r removes it with all that it holds")
 	errRemoveDots      = errors.New(`the root, "." and ".." are never removed`)
+	errMoveDots        = errors.New(`the root, "." and ".." are never moved`)
 	errMoveIntoItself  = errors.New("a directory cannot move into itself")
 	errSameFile        = errors.New("they are the same file")
 )
@@ -46,7 +47,7 @@ func (c *Rm) Run(s *Shell, names []string) error {
 		case err != nil:
 			return err
 		case !attr.IsDir():
-			r.walker.Go(&files, false, func() { r.remove(name, false) })
+			r.walker.Go(&files, false, func() { r.remove(operand{s}, name, name, false) })
 		case base == "." || base == "..":
 			return errRemoveDots
 		case !c.Recursive && !c.Dir:
@@ -57,34 +58,60 @@ func (c *Rm) Run(s *Shell, names []string) error {
 				return syscall.ENOTDIR
 			}
 			files.Wait()
-			r.remove(name, true)
+			r.remove(operand{s}, name, name, true)
 		}
 		return nil
 	})
 	return nil
 }
 
+// parent is where names are looked up. Below an operand it is an open directory and no path,
+// which would lead into another tree once somebody renames a part of it.
+type parent interface {
+	OpenEntry(name string, flag int) (*client.File, error)
+	RemoveEntry(name string) error
+}
+
+// operand is the parent of whole paths.
+type operand struct{ s *Shell }
+
+func (o operand) OpenEntry(name string, flag int) (*client.File, error) {
+	return o.s.client.OpenFile(o.s.ctx, name, flag, 0)
+}
+
+func (o operand) RemoveEntry(name string) error { return o.s.client.Remove(o.s.ctx, name) }
+
 // remove reports whether the name is gone. A directory that cannot be emptied adds no error of its own.
-func (r removal) remove(name string, isDir bool) bool {
-	var kept atomic.Bool
+func (r removal) remove(in parent, name, path string, isDir bool) bool {
+	var kept bool
 	var listErr error
 	if isDir && r.Recursive {
-		listErr = r.withDir(name, func(dir *client.File) error {
-			return r.walker.Each(r.ctx, dir, func(entry fs.DirEntry) {
-				if !r.remove(tree.Join(name, entry.Name()), entry.IsDir()) {
-					kept.Store(true)
-				}
-			})
-		})
+		kept, listErr = r.empty(in, name, path)
 	}
-	if kept.Load() || r.ctx.Err() != nil {
+	if kept || r.ctx.Err() != nil {
 		return false
 	}
-	err := r.client.Remove(r.ctx, name)
+	err := in.RemoveEntry(name)
 	if err == nil {
-		r.tell(r.Verbose, "removed %q", name)
+		r.tell(r.Verbose, "removed %q", path)
 	}
-	return err == nil || tree.Missing(err) || !r.fail(name, cmp.Or(listErr, err))
+	return err == nil || tree.Missing(err) || !r.fail(path, cmp.Or(listErr, err))
+}
+
+// empty reports whether it had to keep an entry.
+func (r removal) empty(in parent, name, path string) (bool, error) {
+	dir, err := in.OpenEntry(name, syscall.O_DIRECTORY|syscall.O_NOFOLLOW)
+	if err != nil {
+		return false, err
+	}
+	defer dir.Close()
+	var kept atomic.Bool
+	err = r.walker.Each(r.ctx, dir, func(entry fs.DirEntry) {
+		if !r.remove(dir, entry.Name(), tree.Join(path, entry.Name()), entry.IsDir()) {
+			kept.Store(true)
+		}
+	})
+	return kept.Load(), err
 }
 
 // Mv renames.
@@ -112,6 +139,9 @@ func (c *Mv) Run(s *Shell, operands []string) error {
 }
 
 func (c *Mv) move(s *Shell, pair tree.Pair, from *client.Attr) error {
+	if _, base := tree.Split(pair.From); base == "." || base == ".." {
+		return errMoveDots
+	}
 	rename := s.client.RenameNoReplace
 	if !c.NoClobber {
 		rename = s.client.Rename
