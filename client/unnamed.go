@@ -27,9 +27,14 @@ func (c *Client) CreateUnnamed(ctx context.Context, dir string, perm fs.FileMode
 
 // Publish flushes the file and gives it a name, atomically and in place of what has
 // that name. Readers get either the old file or all that was written to this one.
-func (f *File) Publish(name string) error { return pathError("publish", name, f.publish(name)) }
+func (f *File) Publish(name string) error { return pathError("publish", name, f.publish(name, true)) }
 
-func (f *File) publish(name string) error {
+// PublishNoReplace is Publish, but fails with fs.ErrExist if the name is taken.
+func (f *File) PublishNoReplace(name string) error {
+	return pathError("publish", name, f.publish(name, false))
+}
+
+func (f *File) publish(name string, replace bool) error {
 	c, ctx := f.client, f.ctx
 	if err := f.file.Flush(ctx); err != nil {
 		return err
@@ -48,7 +53,7 @@ func (f *File) publish(name string) error {
 		_, err := c.fs.Link(ctx, c.caller, &pb.Link{Ino: f.file.Ino(), Dir: p.dir, Name: name})
 		return err
 	}
-	if err := link([]byte(p.name)); !errors.Is(err, syscall.EEXIST) {
+	if err := link([]byte(p.name)); !replace || !errors.Is(err, syscall.EEXIST) {
 		return err
 	}
 	// Only a rename replaces. It would wait for this sync with the interim name in view.

@@ -76,6 +76,23 @@ func TestTransfers(t *testing.T) {
 			done
 		done
 		same "$(ls -A "$M"; cat "$M/kept")" $'kept\nold'`)
+	s.script("a link does not replace what it leads to", `
+		mkdir "$M"/{a,b}; echo only > "$M/b/f"; ln -s ../b/f "$M/a/f"
+		fails 'same file' dfs cp -rT $D/a $D/b; fails 'same file' dfs put -rT "$M/a" $D/b; fails 'same file' dfs get -rT $D/a "$M/b"
+		same "$(cat "$M/b/f")" only`)
+	s.script("no clobber holds to the end", `
+		mkfifo feed; dfs put -n - $D/name < feed 2> said & exec 3> feed
+		head -c 3M /dev/zero >&3; echo first > "$M/name"; exec 3>&-
+		wait $! || grep -q 'file exists' said; same "$(cat "$M/name")" first
+		dfs get -n $D/name new; same "$(cat new)" first`)
+	// Each command waits for its output to be read, while another tree takes the place of the one that it is in.
+	s.script("walks stay in their tree", `
+		long=$(printf 'n%.0s' {1..200}); mkdir tree; (cd tree; touch "$long"{1..900}); dfs put -rT tree $D/precious
+		for command in 'rm -rv' 'chmod -Rv 700'; do
+			dfs mkdir $D/top; dfs cp -r $D/precious $D/top/dir
+			dfs $command $D/top 2>&1 | { read -r; dfs mv $D/top/dir $D/moved; ln -s ../precious "$M/top/dir"; cat > /dev/null; } || true
+			same "$(dfs ls -l $D/precious | grep -c '^-rw-r--r--')" 900; dfs rm -rf $D/top $D/moved
+		done`)
 	s.script("a full disk keeps the old file", `
 		mkdir small; mount -t tmpfs -o size=1M none small; trap 'umount small' EXIT
 		head -c 2M /dev/urandom > "$M/file"; echo old > small/file
@@ -110,6 +127,7 @@ func TestTransfers(t *testing.T) {
 		fails '"missing": no such file' dfs put missing $D
 		fails '"file": paths in dfs start with a slash' dfs put $D/file file
 		fails 'would both become' dfs put a/x b/x $D
+		fails 'exclude each other' dfs put --append -n file $D/file
 		fails 'has no name' dfs put - $D
 		fails 'from 1.0 MiB to 1.0 GiB' dfs put --block-size 4k file $D
 		fails 'lies inside' dfs cp -r $D/dir $D/dir/sub

@@ -2,6 +2,7 @@ package files
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -46,6 +47,8 @@ func (c *Copy) Run(s *Shell, operands []string) error {
 
 func (c *Copy) check() error {
 	switch copies, size := c.Layout.Replication, c.Layout.BlockSize; {
+	case c.Append && c.NoClobber:
+		return errors.New("--append and -n exclude each other")
 	case c.Jobs < 1 || c.Jobs > maxJobs:
 		return fmt.Errorf("--jobs must be from 1 to %d, not %d", maxJobs, c.Jobs)
 	case copies < 0 || copies > posix.MaxReplication:

@@ -158,7 +158,11 @@ func (c *copier) publish(j *job, to staged, receipted bool) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	if err := to.Publish(j.To); err != nil || !receipted {
+	publish := to.Publish
+	if c.NoClobber { // The name may have been taken since.
+		publish = to.PublishNoReplace
+	}
+	if err := publish(j.To); err != nil || !receipted {
 		return err
 	}
 	if after, err := to.info(); err == nil && after.Mtime == before.Mtime && after.Size == before.Size {

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/client"
-	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/tools/tree"
 )
 
@@ -47,8 +46,9 @@ type job struct {
 	follow bool
 	// vacant says that To is in a directory that this run made.
 	vacant bool
-	// top is the inode of the outermost directory of this copy, below that directory.
-	top uint64
+	// top is the outermost directory of this copy, and topIno its inode, below that directory.
+	top    string
+	topIno uint64
 	// old is what To was, if it existed.
 	source, old info
 }
@@ -75,6 +75,8 @@ func (c *copier) copy(j *job, mayDescend bool) {
 		err = errOntoDirectory
 	case j.old.exists() && c.NoClobber:
 		c.Bar.Add(int64(j.source.Size))
+	case j.source.isSymlink() && j.old.exists() && !j.old.isSymlink() && c.leadsTo(j.From, j.To):
+		err = errSameFile
 	case c.Recursive && j.source.Nlink > 1:
 		err = c.copyLinked(j)
 	default:
@@ -96,12 +98,21 @@ func (c *copier) look(j *job) (err error) {
 	return cmp.Or(c.ctx.Err(), err)
 }
 
+// leadsTo reports whether a source is the file to, or a symbolic link to it. One side may be
+// a mount of the other. But any two filesystems share inode numbers, so the change times
+// must agree too, allowing for changes meanwhile.
+func (c *copier) leadsTo(from, to string) bool {
+	before, beforeErr := c.to.stat(to, false)
+	source, sourceErr := c.from.stat(from, true)
+	after, afterErr := c.to.stat(to, false)
+	return cmp.Or(beforeErr, sourceErr, afterErr) == nil && source.Ino == after.Ino && before.Ctime <= source.Ctime && source.Ctime <= after.Ctime
+}
+
 func (c *copier) copyDirectory(j *job) error {
 	if j.old.exists() && !j.old.IsDir() {
 		return errOntoFile
 	}
-	// One side may be a mount of the other, and the walk would never end.
-	if j.source.Ino == j.top && j.top != posix.RootIno {
+	if j.source.Ino == j.topIno && c.leadsTo(j.From, j.top) { // The walk would never end.
 		return ofSource(errIntoItself)
 	}
 	dir, err := c.from.open(j.From, j.flag(unix.O_DIRECTORY))
@@ -115,13 +126,13 @@ func (c *copier) copyDirectory(j *job) error {
 			return err
 		}
 	}
-	if j.top == 0 {
+	if j.top == "" {
 		top, _ := c.to.stat(j.To, false)
-		j.top = top.Ino
+		j.top, j.topIno = j.To, top.Ino
 	}
 	err = c.walker.Each(c.ctx, dir, func(entry fs.DirEntry) {
 		pair := tree.Pair{From: tree.Join(j.From, entry.Name()), To: tree.Join(j.To, entry.Name())}
-		c.copy(&job{Pair: pair, vacant: made, top: j.top}, entry.IsDir())
+		c.copy(&job{Pair: pair, vacant: made, top: j.top, topIno: j.topIno}, entry.IsDir())
 	})
 	switch lent := ownerAll &^ j.source.Mode; {
 	case err != nil:

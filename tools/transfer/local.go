@@ -185,14 +185,30 @@ func (s *localStaged) createHidden(perm fs.FileMode) (err error) {
 	return err
 }
 
+func (s *localStaged) link(base string) error {
+	return unix.Linkat(unix.AT_FDCWD, s.path(), int(s.dir.Fd()), base, unix.AT_SYMLINK_FOLLOW)
+}
+
+func (s *localStaged) PublishNoReplace(name string) error {
+	dir := int(s.dir.Fd())
+	_, base := tree.Split(name)
+	if s.interim != "" {
+		if err := s.Sync(); err != nil {
+			return err
+		}
+		// FAT has no links, and NFS no such rename.
+		if err := unix.Renameat2(dir, s.interim, dir, base, unix.RENAME_NOREPLACE); err != unix.EINVAL {
+			return err
+		}
+	}
+	return s.link(base)
+}
+
 func (s *localStaged) Publish(name string) error {
 	dir := int(s.dir.Fd())
 	_, base := tree.Split(name)
-	link := func(base string) error {
-		return unix.Linkat(unix.AT_FDCWD, s.path(), dir, base, unix.AT_SYMLINK_FOLLOW)
-	}
 	if s.interim == "" {
-		if err := link(base); err != unix.EEXIST {
+		if err := s.link(base); err != unix.EEXIST {
 			return err
 		}
 	}
@@ -200,7 +216,7 @@ func (s *localStaged) Publish(name string) error {
 	err := s.Sync()
 	if err == nil && s.interim == "" {
 		s.interim = interimName()
-		err = link(s.interim)
+		err = s.link(s.interim)
 	}
 	if err == nil {
 		err = unix.Renameat(dir, s.interim, dir, base)

@@ -81,4 +81,5 @@ type staged interface {
 	io.WriterAt
 	Truncate(size int64) error
 	Publish(name string) error
+	PublishNoReplace(name string) error
 }
