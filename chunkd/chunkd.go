@@ -39,7 +39,8 @@ type Config struct {
 	// Listener belongs to the server once Start has succeeded.
 	Listener net.Listener
 	// Advertise is where clients find the chunkd. The default is the listener's
-	// address, or for a wildcard the address by which it reaches the master.
+	// address, or for a wildcard the address by which it reaches the master, or
+	// that master's name if they share a host.
 	Advertise string
 	Rack      string
 	Masters   []string

@@ -20,11 +20,11 @@ import (
 const epochTicks = 20
 
 // admit checks a registration and completes its address. It returns the host.
-func (m *Manager) admit(r *pb.Registration, peer netip.Addr) (host netip.Addr, err error) {
+func (m *Manager) admit(ctx context.Context, r *pb.Registration, peer netip.Addr) (host netip.Addr, err error) {
 	if r == nil {
 		return host, status.Error(codes.InvalidArgument, "a chunkd must start with a registration")
 	}
-	if r.Address, host, err = nodes.Resolve(r.Address, peer); err == nil {
+	if r.Address, host, err = nodes.Resolve(r.Address, dialed(ctx), peer); err == nil {
 		err = m.table.Admit(m.host.ClusterID(), r, host)
 	}
 	if err != nil {
@@ -44,7 +44,7 @@ func (m *Manager) receive(a *attendee, stream nodeStream, peer netip.Addr) error
 	if r.GetNode() == 0 || r.GetCluster() == 0 {
 		return status.Error(codes.InvalidArgument, "a chunkd must register with the ids of its cluster and node")
 	}
-	host, err := m.admit(r, peer)
+	host, err := m.admit(a.ctx, r, peer)
 	if err != nil {
 		return err
 	}

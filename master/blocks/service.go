@@ -3,9 +3,11 @@ package blocks
 import (
 	"context"
 	"net/netip"
+	"strings"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
@@ -31,7 +33,7 @@ func (s *service) Introduce(ctx context.Context, r *pb.Registration) (*pb.Introd
 	if err != nil {
 		return nil, err
 	}
-	if _, err := m.admit(r, peerAddress(ctx)); err != nil {
+	if _, err := m.admit(ctx, r, peerAddress(ctx)); err != nil {
 		return nil, err
 	}
 	return &pb.Introduction{Cluster: m.host.ClusterID()}, nil
@@ -61,6 +63,11 @@ func peerAddress(ctx context.Context) netip.Addr {
 		addr, _ = netip.ParseAddrPort(p.Addr.String())
 	}
 	return addr.Addr()
+}
+
+// dialed is this master's address as the caller spells it.
+func dialed(ctx context.Context) string {
+	return strings.Join(metadata.ValueFromIncomingContext(ctx, ":authority"), "")
 }
 
 // outage makes an error without a gRPC code, which is that of a reign that ends,

@@ -25,14 +25,14 @@ func newChunkdCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "chunkd --dir DIR [--dir DIR2] --listen HOST:PORT",
 		Short:   "Run a chunkd, which stores the files' bytes",
-		Example: "  dfs chunkd --master m1,m2,m3 --dir /disk1/dfs --dir /disk2/dfs --listen c1:7410 --rack r1",
+		Example: "  dfs chunkd --master m1,m2,m3 --dir /disk1/dfs --dir /disk2/dfs --listen :7410 --rack r1",
 		Args:    operands(),
 		RunE:    c.run,
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVar(&c.config.Dirs, "dir", nil, "`DIR` for blocks; give one for each disk")
 	flags.StringVar(&c.listen, "listen", "", "`HOST:PORT` to serve on")
-	flags.StringVar(&c.config.Advertise, "advertise", "", "`HOST:PORT` at which others reach this chunkd (default --listen)")
+	flags.StringVar(&c.config.Advertise, "advertise", "", "`HOST:PORT` at which others reach this chunkd (default --listen, with an empty host filled in by the master)")
 	flags.StringVar(&c.config.Rack, "rack", "", "`NAME` of the rack; copies are spread over racks")
 	c.config.ScrubPeriod, c.config.BackgroundRate = chunkd.DefaultScrubPeriod, chunkd.DefaultBackgroundRate
 	flags.Var((*term.DurationFlag)(&c.config.ScrubPeriod), "scrub-period", "how often every replica is read from disk and checked")

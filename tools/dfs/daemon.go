@@ -37,6 +37,13 @@ func reportReady() {
 	}
 }
 
+// warnOfLoopbackName catches Debian's way of giving a host's own name the address 127.0.1.1.
+func warnOfLoopbackName(listen string, bound *net.TCPAddr) {
+	if host, _, _ := net.SplitHostPort(listen); bound.IP.IsLoopback() && net.ParseIP(host) == nil && host != "localhost" {
+		logrus.Warnf("%s is %s on this machine, so no other can connect; use --listen :%d --advertise %s", host, bound.IP, bound.Port, listen)
+	}
+}
+
 // starter starts a server, and has the HTTP port report on it.
 type starter func(net.Listener, *monitor.Port, *trust.Key, logrus.FieldLogger) (service, error)
 
@@ -51,6 +58,7 @@ func runServer(ctx context.Context, s *settings, listen string, start starter) e
 		return err
 	}
 	defer listener.Close()
+	warnOfLoopbackName(listen, listener.Addr().(*net.TCPAddr))
 	tuneHeap()
 	port, err := monitor.Listen(s.http)
 	if err != nil {

@@ -28,8 +28,8 @@ func newMasterCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "master --dir DIR --listen HOST:PORT [--peers A,B,C | --join ADDR]",
 		Short: "Run a master, which keeps the names and the map of blocks",
-		Example: `  dfs master --dir /var/lib/dfs/master --listen m1:7400
-  dfs master --dir /var/lib/dfs/master --listen m1:7400 --peers m1,m2,m3`,
+		Example: `  dfs master --dir /var/lib/dfs/master --listen :7400
+  dfs master --dir /var/lib/dfs/master --listen :7400 --advertise m1 --peers m1,m2,m3`,
 		Args: operands(),
 		RunE: m.run,
 	}

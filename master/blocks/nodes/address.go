@@ -21,20 +21,30 @@ func (l Local) Host(addr netip.Addr) netip.Addr {
 }
 
 // Resolve completes the address that a chunkd calling from peer advertises, and
-// returns an address of its host.
-func Resolve(advertised string, peer netip.Addr) (address string, host netip.Addr, err error) {
+// returns an address of its host. dialed is the HOST:PORT by which it called.
+func Resolve(advertised, dialed string, peer netip.Addr) (address string, host netip.Addr, err error) {
 	name, port, err := net.SplitHostPort(advertised)
 	if err != nil {
 		return "", host, fmt.Errorf("the chunkd's address is not HOST:PORT (see --advertise): %w", err)
 	}
 	ip, err := netip.ParseAddr(name)
+	wildcard := name == "" || ip.IsUnspecified()
+	master, _, _ := net.SplitHostPort(dialed)
 	switch {
-	case name == "" || ip.IsUnspecified():
+	case wildcard && peer.Unmap().IsLoopback() && isName(master):
+		// Debian resolves a host's own name to a loopback address. Elsewhere that name still leads here.
+		return net.JoinHostPort(master, port), peer, nil
+	case wildcard:
 		return net.JoinHostPort(peer.Unmap().String(), port), peer, nil
 	case err != nil || ip.IsLoopback():
 		return advertised, peer, nil
 	}
 	return advertised, ip, nil
+}
+
+func isName(host string) bool {
+	_, err := netip.ParseAddr(host)
+	return err != nil && host != "" && host != "localhost"
 }
 
 func isLoopback(address string) bool {

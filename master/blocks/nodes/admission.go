@@ -47,8 +47,10 @@ func (n Node) missesDisk(r *pb.Registration, host netip.Addr, path []byte) error
 	if n.ID == r.GetNode() {
 		return fmt.Errorf(problem+"If the disk is lost for good, start the chunkd once without this --dir", path, n.ID)
 	}
-	// Containers on one host may use the same path while both run.
-	if n.Host == host && (!n.Connected || n.Record.GetAddress() == r.GetAddress()) {
+	// Containers on one host may use the same path while both run. The host of a chunkd that
+	// called an earlier leader over loopback is not known, but its address is.
+	sameAddress := n.Record.GetAddress() == r.GetAddress()
+	if n.Host == host && !n.Connected || sameAddress && (n.Host == host || !n.Loopback) {
 		return fmt.Errorf(problem+"If its data is lost for good, run \"dfs node remove %016x\" first", path, n.ID, n.ID)
 	}
 	return nil
