@@ -29,6 +29,9 @@ func TestAnInstalledMachine(t *testing.T) {
 		})
 	}
 	step("the units are sound", checkUnits)
+	step("the chunkd goes by the host's name", func(t *testing.T, m *machine) {
+		require.Contains(t, m.run(`dfs locate /greeting`), "m1:7410")
+	})
 	step("settings", checkSettings)
 	step("logs", checkLogs)
 	step("a mount logs to syslog", checkSyslog)
@@ -82,12 +85,15 @@ func checkSyslog(t *testing.T, m *machine) {
 	syslog, err := net.ListenPacket("unixgram", fmt.Sprintf("/proc/%d/root/dev/log", m.init))
 	require.NoError(t, err)
 	defer syslog.Close()
-	m.run(`rm /var/log/dfs-mount.log; dfs mount :/missing /mnt/b && exit 1; test ! -e /var/log/dfs-mount.log`)
+	m.run(`rm /var/log/dfs-mount.log; dfs mount :/missing /mnt/b && exit 1; ! grep "the mount failed" /var/log/dfs-mount.log`)
 	require.NoError(t, syslog.SetReadDeadline(time.Now().Add(cluster.Patience)))
 	message := make([]byte, 4096)
 	n, _, err := syslog.ReadFrom(message)
 	require.NoError(t, err)
 	require.Regexp(t, `^<27>.* dfs-mount\[.*the mount failed.*mount=/mnt/b`, string(message[:n]))
+
+	m.run(`dfs mount :/ /mnt/b; for p in /proc/[0-9]*; do if grep -qsx /mnt/b <(tr '\0' '\n' <$p/cmdline); then kill -QUIT ${p#/proc/}; fi; done`)
+	m.await(`cat /var/log/dfs-mount.log`, `goroutine 1 `)
 }
 
 func TestStagingUnderAPathWithSpaces(t *testing.T) {

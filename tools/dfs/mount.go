@@ -31,8 +31,8 @@ Options, besides the generic ones of mount(8) such as ro, nosuid and noatime:
   allow_other           let other users in, under normal permissions; root's default
   noallow_other         keep them out
 
-Without a syslog, a detached mount logs to dfs-mount.log in /var/log, or for
-users other than root in ~/.local/state.
+A detached mount writes the trace of a crash, and without a syslog its whole log,
+to dfs-mount.log in /var/log, or for users other than root in ~/.local/state.
 
 Exit status: 0 once the mount serves, 1 for a wrong command line, 32 for a failed mount.`
 
@@ -123,7 +123,7 @@ func (m *mountCommand) mount(ctx context.Context) error {
 	return err
 }
 
-// openLog returns nil if the log goes to standard error, or from a detached mount to syslog.
+// openLog returns nil in the foreground, unless a file is named.
 func (m *mountCommand) openLog() (*os.File, error) {
 	switch name := m.config.Options.LogFile; {
 	case name != "":
@@ -132,7 +132,7 @@ func (m *mountCommand) openLog() (*os.File, error) {
 		return nil, nil
 	}
 	file, err := logging.OpenSubstitute(mountLogTag)
-	if err != nil { // A read-only host can still mount.
+	if err != nil && !logging.HasSyslog() { // A read-only host can still mount.
 		logrus.WithError(err).Warn("this mount has nowhere to log; name a file with -o log=FILE")
 	}
 	return file, nil

@@ -1,6 +1,7 @@
 package logging
 
 import (
+	"io"
 	"log/syslog"
 	"os"
 	"path/filepath"
@@ -9,10 +10,11 @@ import (
 	sysloghook "github.com/sirupsen/logrus/hooks/syslog"
 )
 
-// ToSyslog copies the log to the system's, under a tag, if the host has one.
+// ToSyslog sends the log to the system's instead, under a tag, if the host has one.
 func ToSyslog(tag string) {
 	if hook, err := sysloghook.NewSyslogHook("", "", syslog.LOG_DAEMON, tag); err == nil {
 		logrus.AddHook(hook)
+		logrus.SetOutput(io.Discard)
 	}
 }
 
@@ -21,12 +23,15 @@ func OpenFile(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 }
 
-// OpenSubstitute opens TAG.log for a daemon on a host without a system log, such as a container:
-// in /var/log for root, and in ~/.local/state for others. It returns nil if there is a system log.
+// HasSyslog is false on hosts such as containers.
+func HasSyslog() bool {
+	system, err := syslog.New(syslog.LOG_DAEMON, "")
+	return err == nil && system.Close() == nil
+}
+
+// OpenSubstitute opens TAG.log as a daemon's standard error: in /var/log for root, and in
+// ~/.local/state for others. It gets the trace of a crash, and the log if there is no syslog.
 func OpenSubstitute(tag string) (*os.File, error) {
-	if system, err := syslog.New(syslog.LOG_DAEMON, tag); err == nil {
-		return nil, system.Close()
-	}
 	dir, err := substituteDir()
 	if err != nil {
 		return nil, err
