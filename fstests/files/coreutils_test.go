@@ -38,7 +38,7 @@ func TestBesideCoreutils(t *testing.T) {
 			"stat -c '%n %N %F %s %b %B %a %A %f %u %g %i %h %y %Y %z %-8s| %05a %%' @/file @/link @/dir/sub @/long @/dir/fifo @/.hidden", "stat -L -c %i @/link @/dangling",
 			"cat @/file - @/link @/dir @/long <<<input",
 			"tail @/file", "tail -n 3 @/file @/dir/inner @/.hidden", "tail -n 30000 @/long", "tail -n +30000 @/long", "tail -c 1K @/file", "tail -qc +3000 @/file @/file",
-			"tail -n 0 @/file", "tail -n +0 @/file", "tail -n 1 '@/dir/sub/with space' @/missing",
+			"tail -n 0 @/file", "tail -21 @/file", "tail -n +0 @/file", "tail -n 1 '@/dir/sub/with space' @/missing",
 			"du @", "du -ah @", "du -sc @/dir/sub @/dir @/long", "du -d 1 @", "du -bc @/sparse @/link", "du -s @/dirlink @/missing", "du @/dirlink/",
 		} {
 			want := p.cluster.Run(p.command(side(line, "", p.mounted)))
@@ -47,6 +47,7 @@ func TestBesideCoreutils(t *testing.T) {
 			assert.Equal(p, min(want.Code, 1), got.Code, "%s: %s", line, got.Stderr)
 		}
 		p.shell(`
+			same "$(dfs -ls $D; dfs --version)" "$(dfs ls $D; dfs version)"
 			printf x > "$M"/$'a\\b\nc'
 			same "$(dfs checksum $D/long $D/$'a\\b\nc' - <<<input)" "$(sha256sum "$M/long" "$M"/$'a\\b\nc' - <<<input | sed "s|$M|$D|")"
 			same "$(printf 123456789 | dfs checksum -a CRC32C -)" 'e3069283  -'`)
@@ -55,14 +56,14 @@ func TestBesideCoreutils(t *testing.T) {
 	s.check("changes", func(p place) {
 		p.shell(`(cd "$M"` + sample + ")" + sample)
 		for _, line := range []string{
-			"cp @/file @/link @/empty", "cp @/long @/link", "cp @/file @/link", "cp @/file @/dangling", "cp @/dir @/new", "cp @/file @/new/", "cp @/file @/long @/new",
+			"cp @/file @/link @/empty", "cp @/long @/link", "cp @/file @/link", "cp -a @/link @/file", "cp @/file @/dangling", "cp @/dir @/new", "cp @/file @/new/", "cp @/file @/long @/new",
 			"cp -a @/dir @/new", "cp -a @/dir/sub @/new", "cp -R @/dir/sub/. @/other", "cp -r @/dirlink @/link2", "cp -rT @/dir/sub @/other/dir", "cp -r @/dir @/file",
 			"cp -n @/dir/inner @/file", "cp -p @/long @/long2", "cp @/missing @/long @/other",
 			"mv @/long2 @/link2 @/other/", "mv @/link @/file", "mv @/dir @/dir/sub", "mv -n @/long @/file", "mv -T @/new @/other", "mv @/new @/newer/", "mv @/file @/gone/",
 			"mkdir @/a/b", "mkdir -p -m 700 @/a/b/c @/dirlink", "mkdir @/a", "mkdir -p @/file/x", "mkdir -m g+w,o= @/dir/sub/team",
 			"chmod -R go-r,u+X @/newer", "chmod 750 @/dir/sub @/link", "chmod -wx @/long", "chmod bad @/file",
 			"chown -R 7001 @/dirlink @/other", "chown :7005 @/link", "chown -h 7002:7002 @/dangling", "chown root: @/other", "chown nobody-here @/file",
-			"truncate -s 1K @/file @/made", "truncate -s -100 @/file", "truncate -s %1MB @/made", "truncate -c -s '<5' @/missing @/long", "truncate -s 1 @/dir",
+			"truncate -s 1K @/file @/made", "truncate -s -100 @/file", "truncate -s %1MB @/made", "truncate -c -s '<5' @/missing @/long", "truncate -s 1 @/dir", "truncate -s 1.5 @/file",
 			"rm", "rm -f", "rm @/dir", "rm -d @/a/b/c @/a", "rm -f @/missing @/file/x @/link", "rm @/missing @/made", "rm -r @/dir/.", "rm -r @/dirlink @/newer @/other",
 		} {
 			const run = `%s 2>../said && echo ok || echo failed; shape %s`

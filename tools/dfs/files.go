@@ -128,3 +128,14 @@ func addRecursiveFlags(flags *pflag.FlagSet, recursive *bool, usage string) {
 	flags.BoolVarP(recursive, "R", "R", false, "")
 	flags.Lookup("R").Hidden = true
 }
+
+// addShortWord takes a word that starts with a minus, one letter after another, as hidden flags.
+func addShortWord(flags *pflag.FlagSet, letters string, take func(letter string)) {
+	for letter := range strings.SplitSeq(letters, "") {
+		flags.BoolFuncP("minus-"+letter, letter, "", func(string) error {
+			take(letter)
+			return nil
+		})
+		flags.Lookup("minus-" + letter).Hidden = true
+	}
+}

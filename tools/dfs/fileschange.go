@@ -79,13 +79,7 @@ func chmodCommand() fileCommand {
 			c := new(files.Chmod)
 			flags.BoolVarP(&c.Recursive, "recursive", "R", false, "also everything below a directory")
 			flags.BoolVarP(&c.Verbose, "verbose", "v", false, "name each file")
-			for _, letter := range []string{"r", "w", "x", "X", "s", "t"} {
-				flags.BoolFuncP("minus-"+letter, letter, "", func(string) error {
-					removed += letter
-					return nil
-				})
-				flags.Lookup("minus-" + letter).Hidden = true
-			}
+			addShortWord(flags, "rwxXst", func(letter string) { removed += letter })
 			return c
 		},
 	}

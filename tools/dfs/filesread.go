@@ -90,6 +90,11 @@ func tailCommand() fileCommand {
 			flags.BoolVarP(&c.FollowName, "follow-name", "F", false, "like -f, but turn to a new file that takes the name, as logs rotate")
 			flags.BoolVarP(&c.Quiet, "quiet", "q", false, "never print names")
 			flags.BoolVarP(&c.Verbose, "verbose", "v", false, "print the name even of a single file")
+			count := "" // In `tail -20 PATH` it looks like flags.
+			addShortWord(flags, "0123456789", func(digit string) {
+				count += digit
+				_ = flags.Set("lines", count) // Any text will do.
+			})
 			flags.VarP((*seconds)(&c.Interval), "sleep-interval", "s", "how often to look for more; a bare number is seconds")
 			return c
 		},

@@ -90,7 +90,8 @@ func newRootCommand() *cobra.Command {
 }
 
 // commandLine puts "mount" in front where it is implied: under the helper's
-// names, and in `dfs SOURCE DIR -o OPTIONS`, which mount.fuse3 runs.
+// names, and in `dfs SOURCE DIR -o OPTIONS`, which mount.fuse3 runs. It also takes
+// --version, and file commands as HDFS spells them: -ls.
 func commandLine(root *cobra.Command, argv []string) []string {
 	args := argv[1:]
 	isHelper := slices.Contains([]string{"dfs-mount", "mount.fuse.dfs"}, filepath.Base(argv[0]))
@@ -100,6 +101,12 @@ func commandLine(root *cobra.Command, argv []string) []string {
 	}
 	if isHelper {
 		return append([]string{"mount"}, args...)
+	}
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		name := strings.TrimLeft(args[0], "-")
+		if cmd, _, _ := root.Find([]string{name}); cmd.GroupID == "Files" || cmd.Name() == "version" {
+			return append([]string{name}, args[1:]...)
+		}
 	}
 	return args
 }

@@ -39,7 +39,8 @@ func ParseSize(text string) (int64, error) {
 		unit += "ib"
 	}
 	factor, err := humanize.ParseBytes("1" + unit)
-	if !ok || rest != "" || err != nil {
+	// "1.5" has lost its unit, and must not cut a file to one byte.
+	if !ok || rest != "" || err != nil || factor == 1 && strings.Contains(text, ".") {
 		return 0, fmt.Errorf("want a size such as 4096, 64M or 1.5GiB, not %q", text)
 	}
 	size, fits := whole(number.Mul(number, new(big.Rat).SetUint64(factor)))
