@@ -12,8 +12,13 @@ import (
 // meanwhile: each change takes its quotas from the parents as they are then, and a
 // parent that is out of date has its own turn still to come.
 
-// recountWork bounds the inodes that one transaction visits.
-const recountWork = 512
+const (
+	// recountWork bounds the inodes that one transaction visits.
+	recountWork = 512
+	// An inode counts once more for every inodeBytes that it has, as with long ACLs.
+	// Otherwise a step could exceed a write set, and would fail for ever.
+	inodeBytes = 1 << 10
+)
 
 var recountsKey = append(kv.Counters.Key(), "recounts"...)
 
@@ -39,8 +44,8 @@ func (t *Tx) recountSome(work int) (done bool) {
 		}
 		key := kv.Recounts.Key(height)
 		kv.Load(t.KV, key, place)
-		children, more := t.children(place, limit-t.work)
-		if more {
+		children, work, more := t.children(place, limit-t.work)
+		if t.work += work; more {
 			kv.Store(t.KV, key, place)
 		} else {
 			t.KV.Delete(key)
@@ -56,7 +61,6 @@ func (t *Tx) recountSome(work int) (done bool) {
 func (t *Tx) recountChildren(dir *pb.Inode, children []uint64) {
 	handed := HandedDown(dir)
 	for _, ino := range children {
-		t.work++
 		n, err := t.current(ino)
 		if err != nil {
 			continue
@@ -68,20 +72,21 @@ func (t *Tx) recountChildren(dir *pb.Inode, children []uint64) {
 	}
 }
 
-// children returns up to limit inodes of a directory from a name on, and moves the
-// place to the next name, if there is one.
-func (t *Tx) children(place *pb.Entry, limit int) (list []uint64, more bool) {
+// children returns inodes of a directory from a name on, until their work reaches
+// limit, and moves the place to the next name, if there is one.
+func (t *Tx) children(place *pb.Entry, limit int) (list []uint64, work int, more bool) {
 	prefix := kv.Names.Key(place.Dir)
 	var e pb.Entry
 	t.KV.Scan(prefix, nameKey(place.Dir, place.Name), func(key, value []byte) bool {
-		if more = len(list) == limit; more {
+		if more = work >= limit; more {
 			place.Name = slices.Clone(key[len(prefix):])
 		} else if kv.Decode(t.KV, key, value, &e) {
 			list = append(list, e.Ino)
+			work += 1 + len(t.KV.Get(kv.Inodes.Key(e.Ino)))/inodeBytes
 		}
 		return !more
 	})
-	return list, more
+	return list, work, more
 }
 
 // current is like Peek, but sees what the operation has changed.

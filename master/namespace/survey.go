@@ -82,8 +82,8 @@ func (t *Tx) quotasAbove(n *pb.Inode) (quotas []uint64) {
 func (t *Tx) measure(s *survey) error {
 	for work := 0; work < recountWork && len(s.stack) > 0; work++ {
 		last := len(s.stack) - 1
-		children, more := t.children(s.stack[last], recountWork-work)
-		if work += len(children); !more {
+		children, spent, more := t.children(s.stack[last], recountWork-work)
+		if work += spent; !more {
 			s.stack = s.stack[:last]
 		}
 		for _, ino := range children {
