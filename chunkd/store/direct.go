@@ -11,7 +11,7 @@ import (
 	"github.com/dfs/dfs/proto/packet"
 )
 
-// directAlign suits direct reads on disks with any size of sector.
+// directAlign suits direct reads on nearly all disks.
 const directAlign = 4096
 
 // directFile reads a replica from the disk itself. The page cache would hide rot,
@@ -20,6 +20,8 @@ type directFile struct {
 	*File
 	// aligned holds a batch of records, and the rest of the sectors at its ends.
 	aligned []byte
+	// refused says that the filesystem takes no such reads, and is read as it allows.
+	refused bool
 }
 
 func (s *Store) openDirect(r *replica) (*directFile, error) {
@@ -29,19 +31,33 @@ func (s *Store) openDirect(r *replica) (*directFile, error) {
 	if err != nil {
 		return nil, s.openFailed(r, err)
 	}
-	// A filesystem that refuses this, such as an older tmpfs, is read as it allows.
-	_, _ = unix.FcntlInt(f.file.Fd(), unix.F_SETFL, unix.O_DIRECT)
+	_, refusal := unix.FcntlInt(f.file.Fd(), unix.F_SETFL, unix.O_DIRECT) // as on an older tmpfs
 	const size = packet.BatchRecords*packet.RecordSize + 2*directAlign
 	aligned, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		f.Release()
 		return nil, os.NewSyscallError("mmap", err)
 	}
-	return &directFile{f, aligned}, nil
+	return &directFile{f, aligned, refusal != nil}, nil
 }
 
 // ReadAt reads up to a batch of records.
 func (f *directFile) ReadAt(records []byte, offset int64) (n int, err error) {
+	if !f.refused {
+		if n, err = f.readSectors(records, offset); !errors.Is(err, unix.EINVAL) {
+			return n, err
+		}
+		// It took the flag, but wants another alignment. Passing that on would have
+		// every replica on the disk count as rotten.
+		if _, err := unix.FcntlInt(f.file.Fd(), unix.F_SETFL, 0); err != nil {
+			return 0, os.NewSyscallError("fcntl", err)
+		}
+		f.refused = true
+	}
+	return f.File.ReadAt(records, offset)
+}
+
+func (f *directFile) readSectors(records []byte, offset int64) (n int, err error) {
 	skip := int(offset % directAlign)
 	sectors := f.aligned[:(skip+len(records)+directAlign-1)/directAlign*directAlign]
 	err = f.disk.do(OpRead, func() (err error) {
