@@ -5,25 +5,29 @@ import (
 	"syscall"
 )
 
-// maxRecentChanges is far more than a master answers between two syncs of its log.
-const maxRecentChanges = 8192
+// maxRecentChanges covers what a master answers while its disk stalls for seconds.
+const maxRecentChanges = 1 << 18
 
 var errRolledBack = fmt.Errorf("a power cut of the masters undid a change that was not yet synced: %w", syscall.EIO)
 
 // recentChanges knows which inodes a power cut of all masters set back. A program
 // that outlives the cut must not be told that they are synced, nor publish them.
 type recentChanges struct {
-	ring  [maxRecentChanges]struct{ ino, index uint64 }
+	ring  []loggedChange
 	count uint64
 	// undone has the inodes that lost a change, until a call has reported that.
 	undone     map[uint64]bool
 	rolledBack signal
 }
 
+type loggedChange struct{ ino, index uint64 }
+
 // note records that the entry of the master's log at index may have changed an inode.
 func (r *recentChanges) note(ino, index uint64) {
-	slot := &r.ring[r.count%maxRecentChanges]
-	slot.ino, slot.index = ino, index
+	if len(r.ring) < maxRecentChanges {
+		r.ring = append(r.ring, loggedChange{})
+	}
+	r.ring[r.count%maxRecentChanges] = loggedChange{ino, index}
 	r.count++
 }
 
@@ -32,12 +36,12 @@ func (r *recentChanges) rollBack(kept uint64) {
 	if r.undone == nil || len(r.undone) > maxRecentChanges {
 		r.undone = map[uint64]bool{}
 	}
-	for _, change := range &r.ring {
+	for _, change := range r.ring {
 		if change.index > kept {
 			r.undone[change.ino] = true
 		}
 	}
-	clear(r.ring[:])
+	r.ring, r.count = nil, 0
 	r.rolledBack.broadcast()
 }
 
