@@ -87,6 +87,8 @@ type Manager struct {
 	queued signal
 	// registered says that there may be strays that nobody has looked at.
 	registered atomic.Bool
+	// visiting is set while somebody looks at them.
+	visiting atomic.Bool
 	// reporting limits the full reports that are taken in at once.
 	reporting chan struct{}
 	// doubting is held while a replica is checked for a restricted client.

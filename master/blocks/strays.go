@@ -37,9 +37,12 @@ type Stray struct {
 // VisitStrays visits the strays, if a chunkd has registered since the last call that
 // succeeded. Composer's blocks count as strays, so no composition may be under way.
 func (m *Manager) VisitStrays(ctx context.Context, visit func(Stray) error) (err error) {
-	if !m.registered.Swap(false) {
+	if !m.registered.Load() {
 		return nil
 	}
+	m.visiting.Store(true)
+	defer m.visiting.Store(false)
+	m.registered.Store(false)
 	defer func() {
 		if err != nil {
 			m.registered.Store(true)
@@ -117,6 +120,9 @@ func (m *Manager) Adopt(tx kv.Txn, s Stray, c Composition) error {
 func (m *Manager) purge(n nodes.Node, force bool) (*pb.NodeStatus, error) {
 	var result *pb.NodeStatus
 	var missing uint64
+	// Until these are over, a block may be missing and not be counted.
+	unheard := m.anyNode(func(n nodes.Node) bool { return !n.Lost() && !n.Reported })
+	unsearched := m.registered.Load() || m.visiting.Load()
 	if err := m.update(func(tx kv.Txn) { result, missing = describe(tx, n), ledger.Totals(tx)[pb.BlockRecord_MISSING] }); err != nil {
 		return nil, err
 	}
@@ -130,6 +136,12 @@ func (m *Manager) purge(n nodes.Node, force bool) (*pb.NodeStatus, error) {
 	case missing > 0 && !force:
 		return nil, status.Errorf(codes.FailedPrecondition, `%d blocks are missing, and unknown replicas may have their bytes. `+
 			`Remove the files that "dfs fsck" names, or give them up with --force`, missing)
+	case unheard && !force:
+		return nil, status.Error(codes.FailedPrecondition, "a chunkd has yet to report its replicas, so it is not known whether blocks are missing. "+
+			"Try again once it is back or dead, or use --force")
+	case unsearched && !force:
+		return nil, status.Error(codes.FailedPrecondition, "unknown replicas have yet to be searched for bytes that files need. "+
+			"Try again in some seconds, or use --force")
 	}
 	a.purge.raise()
 	return result, nil
