@@ -69,7 +69,11 @@ func TestManySyncedOverwritesLeaveOneExtent(t *testing.T) {
 	s.session(func(ctx context.Context, c *client.Client) {
 		f, err := c.OpenFile(ctx, "db", os.O_RDWR|os.O_SYNC, 0)
 		require.NoError(t, err)
-		for range sized(400, 100_000) {
+		for i, lap := 1, time.Now(); i <= sized(400, 100_000); i++ {
+			if i%5000 == 0 {
+				t.Logf("5,000 overwrites took %v; %d MiB on the disks", time.Since(lap).Round(time.Millisecond), s.diskBytes()/mib)
+				lap = time.Now()
+			}
 			page, at := noise(4*kib), rand.IntN(size/(4*kib))*4*kib
 			copy(s.files["db"][at:], page)
 			_, err := f.WriteAt(page, int64(at))
