@@ -22,7 +22,7 @@ func newBackupCommand() *cobra.Command {
 		Use:   "backup FILE",
 		Short: "Copy the metadata of a live cluster",
 		Long: "Copy the metadata of a live cluster, at one point in time, to FILE or to standard output (-).\n" +
-			"It holds no file's bytes: those that are later deleted or compacted do not come back with it.",
+			"It holds no file's bytes: a file that is later changed or deleted may not come back with it.",
 		Example: "  dfs backup meta.dfs\n  dfs backup - | zstd > meta.dfs.zst",
 		Args:    operands("FILE"),
 	}

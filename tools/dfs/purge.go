@@ -20,12 +20,12 @@ func newNodePurgeCommand() *cobra.Command {
 
 No file uses them. They are left by a lone master's power cut, by a restore, or by
 taking back a removed chunkd, and nothing else deletes them. The command is refused
-while the master runs on old metadata, and while blocks are missing.`,
+while the master runs on old metadata, and while blocks are or may be missing.`,
 		Example: "  dfs node list --json    # see unknown_replicas\n  dfs node purge c4:7410",
 		Args:    operands("NODE"),
 	}
 	s.addFlags(cmd)
-	cmd.Flags().BoolVar(&change.Force, "force", false, "even while blocks are missing")
+	cmd.Flags().BoolVar(&change.Force, "force", false, "even while blocks are or may be missing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		change.Node = args[0]
 		node, err := ask(cmd.Context(), &s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.NodeStatus, error) {
