@@ -155,11 +155,27 @@ func (j *job) restore(p *place, from vfs.Attr) error {
 		return j.restoreFile(p, from)
 	case p.live.IsDir():
 		j.Kept++
+		j.unlock(p.live, from)
 	default:
 		if err := j.make(p, from); err != nil {
 			return err
 		}
 	}
+	err := j.restoreEntries(p, from)
+	return cmp.Or(err, j.copyAttributes(from, p.live.Ino))
+}
+
+// unlock lets its owner work in a directory, until that gets its old mode back. If it
+// fails, so does the work, which is reported.
+func (j *job) unlock(live, from vfs.Attr) {
+	// A chmod can cost a set-gid bit, which a directory that is right must not risk.
+	risky := live.Mode&syscall.S_ISGID != 0 && live.Mode == from.Mode
+	if uid := j.caller.GetUid(); uid != 0 && uid == live.UID && live.Mode&0o700 != 0o700 && !risky {
+		_, _ = j.fs.SetAttr(j.ctx, j.caller, &pb.SetAttr{Ino: live.Ino, Change: &pb.AttrChange{Mode: new(live.Mode&0o7777 | 0o700)}})
+	}
+}
+
+func (j *job) restoreEntries(p *place, from vfs.Attr) error {
 	// What is too much goes first, which may make room under a quota.
 	err := j.each(p.live.Ino, func(e vfs.Entry) {
 		if _, err := j.fs.Lookup(j.ctx, j.caller, from.Ino, e.Name); errors.Is(err, fs.ErrNotExist) && e.Ino != j.asideIno {
@@ -169,7 +185,7 @@ func (j *job) restore(p *place, from vfs.Attr) error {
 	if err != nil {
 		return err
 	}
-	err = j.each(from.Ino, func(e vfs.Entry) {
+	return j.each(from.Ino, func(e vfs.Entry) {
 		j.within(p, e.Name, func(child *place) error {
 			source, err := j.fs.Lookup(j.ctx, j.caller, from.Ino, e.Name)
 			if err != nil {
@@ -178,7 +194,6 @@ func (j *job) restore(p *place, from vfs.Attr) error {
 			return j.restore(child, source)
 		})
 	})
-	return cmp.Or(err, j.copyAttributes(from, p.live.Ino))
 }
 
 func (j *job) each(dir uint64, visit func(vfs.Entry)) error {

@@ -83,6 +83,15 @@ func TestRestoring(t *testing.T) {
 		require.Equal(t, "old\n", string(probe.Get(t, b.Path("home", "own"))))
 		require.EqualValues(t, syscall.S_IFREG|0o755, probe.Stat(t, b.Path("home", "tool")).Mode)
 	})
+	p.Check("a user undoes a chmod, and refills a read-only directory", func(t *testing.T, a, b probe.Dir) {
+		before := probe.Shell(t, a, b, describe+`cd $A; chmod 755 .; mkdir -p home/d/e home/fixed; echo x | tee home/d/e/f > home/fixed/f
+			chmod 555 home/fixed; chown -R 7001:7001 home; describe home`)
+		path, name := freeze(t, a)
+		probe.Shell(t, a, b, `cd $A/home; rm fixed/f; find d -type d -exec chmod 0 {} +`)
+		_, err := connect(t, p.Cluster, probe.Alice).Restore(t.Context(), name, path+"/home")
+		require.NoError(t, err)
+		require.Equal(t, before, probe.Shell(t, a, b, describe+`describe $B/home`))
+	})
 	p.Check("a quota binds it", func(t *testing.T, a, b probe.Dir) {
 		probe.Put(t, a.Path("file"), probe.Noise(0, 1<<20))
 		path, name := freeze(t, a)
