@@ -141,6 +141,9 @@ func (v *FS) Create(ctx context.Context, caller *pb.Caller, req *pb.Create, acce
 // Ino is the file's inode.
 func (f *File) Ino() uint64 { return f.n.ino }
 
+// Writable reports whether the file was opened for writing.
+func (f *File) Writable() bool { return f.writable }
+
 // enter takes the mutex, and keeps the inode even if the file is closed meanwhile.
 // Unless it fails, the caller must leave.
 func (f *File) enter() error {

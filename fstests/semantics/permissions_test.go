@@ -20,6 +20,7 @@ func TestPermissions(t *testing.T) {
 	pair.Check("ACL enforcement", aclEnforcement)
 	pair.Check("ACL inheritance", aclInheritance)
 	pair.Check("set-id bits go with a change", setIDBitsGo)
+	pair.Check("set-id bits outlast a stranger's empty chown", setIDBitsStay)
 	pair.Check("set-group-id directory", setGIDDirectory)
 	pair.Check("sticky directory", stickyDirectory)
 	pair.Check("former owner", formerOwner)
@@ -60,6 +61,19 @@ func aclInheritance(t *testing.T, a, b probe.Dir) {
 	require.Equal(t, "660", permissionsOf(t, b.Path("f")), "a default ACL overrides the umask")
 	require.NoError(t, bob.Open(a.Path("d/f"), os.O_RDWR))
 	require.ErrorIs(t, alice.Open(a.Path("d/f"), os.O_RDONLY), unix.EACCES)
+}
+
+func setIDBitsStay(t *testing.T, a, b probe.Dir) {
+	chown := func() error { return unix.Chown(b.Path("f"), -1, -1) }
+	probe.Put(t, a.Path("f"), "program")
+	require.NoError(t, bob.Do(chown))
+	require.NoError(t, unix.Chmod(a.Path("f"), 0o6755))
+	require.Equal(t, unix.EPERM, bob.Do(chown))
+	probe.Open(t, b.Path("f"), os.O_RDWR)
+	require.Equal(t, unix.EPERM, bob.Do(chown))
+	require.Equal(t, "6755", permissionsOf(t, a.Path("f")))
+	require.NoError(t, chown())
+	require.Equal(t, "755", permissionsOf(t, a.Path("f")))
 }
 
 func setIDBitsGo(t *testing.T, a, b probe.Dir) {

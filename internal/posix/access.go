@@ -71,7 +71,7 @@ func MayRemove(c *pb.Caller, dir, n *pb.Inode) error {
 
 // MayLink checks that c may give n another name, as Linux's protected_hardlinks does.
 func MayLink(c *pb.Caller, n *pb.Inode) error {
-	harmless := IsRegular(n) && withoutSetID(n.Mode) == n.Mode && Access(c, n, Read|Write) == nil
+	harmless := IsRegular(n) && WithoutSetID(n.Mode) == n.Mode && Access(c, n, Read|Write) == nil
 	if IsDir(n) || !owns(c, n) && !harmless {
 		return syscall.EPERM
 	}

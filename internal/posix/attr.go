@@ -85,7 +85,8 @@ func checkLayout(replication, blockSize uint32) error {
 	return nil
 }
 
-func withoutSetID(mode uint32) uint32 {
+// WithoutSetID is the mode after a write or a chown.
+func WithoutSetID(mode uint32) uint32 {
 	if mode&syscall.S_IXGRP != 0 {
 		mode &^= syscall.S_ISGID
 	}
@@ -103,7 +104,7 @@ func SetAttr(c *pb.Caller, n *pb.Inode, change *pb.AttrChange, now int64) error 
 	}
 	chown := change.Uid != nil || change.Gid != nil
 	if (change.ClearSetId || chown) && !IsDir(n) {
-		n.Mode = withoutSetID(n.Mode)
+		n.Mode = WithoutSetID(n.Mode)
 	}
 	set(&n.Uid, change.Uid)
 	set(&n.Gid, change.Gid)

@@ -81,10 +81,14 @@ func (b *Bridge) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.AttrOu
 		}
 	}
 	ctx := b.conn.Context(&in.InHeader)
+	var refusal error
 	if needsOwner(in.Valid) {
-		if err := b.checkOwner(ctx, &in.InHeader); err != nil {
-			return b.status(err)
-		}
+		refusal = b.checkOwner(ctx, &in.InHeader)
+	} else if in.Valid&^incidental == 0 {
+		refusal = b.checkClearing(ctx, &in.InHeader)
+	}
+	if refusal != nil {
+		return b.status(refusal)
 	}
 	a, err := b.fs.SetAttr(ctx, b.callerOf(&in.InHeader), req)
 	b.fillAttr(&out.Attr, &a)

@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"github.com/dfs/dfs/internal/posix"
 )
 
 // statusOf returns a line of a process's status, or nothing if it is out of sight.
@@ -28,6 +32,41 @@ func groupsOf(pid uint32) (groups []uint32) {
 		}
 	}
 	return groups
+}
+
+// isCalling reports whether a thread is in one of the system calls, and not out of sight.
+func isCalling(thread uint32, calls []int) bool {
+	for began := time.Now(); time.Since(began) < replyPatience; time.Sleep(replyPoll) {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", thread))
+		// The thread may not have gone to sleep yet.
+		if call, _, _ := strings.Cut(string(text), " "); call != "running\n" {
+			number, err := strconv.Atoi(call)
+			return err == nil && slices.Contains(calls, number)
+		}
+	}
+	return false
+}
+
+// checkClearing guards a SETATTR with nothing to set, which clears set-id bits. The kernel
+// sends the same for a write and, unchecked, for anybody's chown(-1, -1).
+func (b *Bridge) checkClearing(ctx context.Context, h *fuse.InHeader) error {
+	a, err := b.fs.GetAttr(ctx, b.ino(h.NodeId))
+	if err != nil || a.IsDir() || posix.WithoutSetID(a.Mode) == a.Mode ||
+		b.openForWriting(a.Ino) && !isCalling(h.Pid, chownCalls) {
+		return err
+	}
+	return b.checkOwner(ctx, h)
+}
+
+func (b *Bridge) openForWriting(ino uint64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, h := range b.handles {
+		if h.file.Writable() && h.file.Ino() == ino {
+			return true
+		}
+	}
+	return false
 }
 
 // checkOwner refuses a caller who has lost the inode to a chown on another client.

@@ -1,12 +1,8 @@
 package bridge
 
 import (
-	"fmt"
 	"hash/maphash"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dfs/dfs/client/vfs"
@@ -81,7 +77,7 @@ func (b *Bridge) aliasFor(a *vfs.Attr, place uint64, thread uint32) uint64 {
 		return 0
 	}
 	b.mu.Unlock()
-	renaming := isRenaming(thread)
+	renaming := isCalling(thread, renameCalls)
 	if b.mu.Lock(); !renaming {
 		return 0
 	}
@@ -118,17 +114,4 @@ func (b *Bridge) noteRenamed(entries []*pb.Entry, thread uint32) {
 	for _, a := range hidden {
 		_ = b.conn.InvalidateAttrs(a.ino) // the kernel may have forgotten it
 	}
-}
-
-// isRenaming is false if the thread is out of sight.
-func isRenaming(thread uint32) bool {
-	for began := time.Now(); time.Since(began) < replyPatience; time.Sleep(replyPoll) {
-		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", thread))
-		// The thread may not have gone to sleep yet.
-		if call, _, _ := strings.Cut(string(text), " "); call != "running\n" {
-			number, err := strconv.Atoi(call)
-			return err == nil && slices.Contains(renameCalls, number)
-		}
-	}
-	return false
 }

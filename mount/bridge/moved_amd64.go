@@ -1,5 +1,0 @@
-package bridge
-
-import "golang.org/x/sys/unix"
-
-var renameCalls = []int{unix.SYS_RENAME, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}

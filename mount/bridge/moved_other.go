@@ -1,7 +1,0 @@
-//go:build !amd64
-
-package bridge
-
-import "golang.org/x/sys/unix"
-
-var renameCalls = []int{unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}
