@@ -56,7 +56,7 @@ func New(fs *vfs.FS, conn *device.Conn, log logrus.FieldLogger) *Bridge {
 	}
 	b.ctx, b.stop = context.WithCancel(context.Background())
 	fs.SetKernel(b)
-	b.watching.Go(b.watchMappings)
+	b.watching.Go(b.watchOpenFiles)
 	return b
 }
 

@@ -32,8 +32,8 @@ func (b *Bridge) noteAnswered(n *node) {
 	}
 }
 
-// watchMappings costs no call for a file under a lease.
-func (b *Bridge) watchMappings() {
+// watchOpenFiles costs no call for a file under a lease.
+func (b *Bridge) watchOpenFiles() {
 	ticker := time.NewTicker(watchPeriod)
 	defer ticker.Stop()
 	for {
