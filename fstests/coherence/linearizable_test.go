@@ -25,7 +25,8 @@ import (
 // A mount's caches take in its own change when the call returns, while another mount
 // may see that change a moment earlier. So a mount is one client: its reads overlap
 // each other, but its changes overlap only the calls of other mounts. Writes that go
-// past the kernel's pages need no such rule.
+// past the kernel's pages need no such rule. A stat does, since the kernel marks
+// attributes as valid just before it stores them, and reads them without a lock.
 func TestHistoriesAreLinearizable(t *testing.T) {
 	pair := probe.StartPair(t)
 	mounts := []*cluster.Mount{pair.A, pair.B, pair.Mount()}
@@ -132,7 +133,7 @@ func sizeOperation(c *client) operation {
 			return unix.Pwrite(c.fds[os.O_RDWR], []byte{1}, int64(initial+growth-1))
 		}, Model: func(s *state) any { s[0] = max(s[0], growth); return 1 }}
 	}
-	return operation{Name: "stat", Call: func() (any, error) {
+	return operation{Name: "stat", Alone: true, Call: func() (any, error) {
 		stat, err := c.stat()
 		return int(stat.Size) - initial, err
 	}, Model: func(s *state) any { return s[0] }}
@@ -155,7 +156,7 @@ func attributeOperation(c *client) operation {
 			return probe.Xattr(c.dir.Path("f"), "user.x")
 		}, Model: func(s *state) any { return strconv.Itoa(s[1]) }}
 	}
-	return operation{Name: "stat", Call: func() (any, error) {
+	return operation{Name: "stat", Alone: true, Call: func() (any, error) {
 		stat, err := c.stat()
 		return int(stat.Mode & 0o77), err
 	}, Model: func(s *state) any { return s[0] }}
