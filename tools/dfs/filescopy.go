@@ -13,7 +13,8 @@ const (
 	copyHelp = `The operands are those of cp: sources go into the last operand if that is a directory, and DIR/. stands for
 what DIR holds. Holes are kept, and with -r so are symbolic links, hard links and special files.
 
-A file gets its name only when it is whole. One that it replaces stays until then, and passes on its owner and mode.`
+A file gets its name only when it is whole. One that it replaces stays until then, and passes on its owner and mode;
+its other hard links keep the old bytes. Inside a directory, a symbolic link or special file is replaced, not written to.`
 	rerunHelp = `A rerun skips the files that are done. It compares their bytes, unless they are of 8 MiB or more and
 ~/.cache/dfs/receipts shows that neither side has changed since they were last the same.`
 )

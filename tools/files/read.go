@@ -138,7 +138,7 @@ func (s *Shell) locate(name string) (ranges []rangeReport, err error) {
 	err = s.withFile(name, func(f *client.File) error {
 		locations, err := f.BlockLocations()
 		for _, l := range locations {
-			ranges = append(ranges, rangeReport{l.Offset, l.Length, fmt.Sprintf("%016x", l.Block), append([]string{}, l.Addresses...)})
+			ranges = append(ranges, rangeReport{l.Offset, l.Length, strconv.FormatUint(l.Block, 10), append([]string{}, l.Addresses...)})
 		}
 		return err
 	})
