@@ -10,6 +10,8 @@ import (
 	"github.com/dfs/dfs/client/vfs"
 )
 
+const opRead = 15 // FUSE_READ
+
 // use returns the handle of a request, which may be about to fill pages.
 func (b *Bridge) use(in *fuse.InHeader, fh uint64, fillsPages bool) *handle {
 	b.mu.Lock()
@@ -17,6 +19,7 @@ func (b *Bridge) use(in *fuse.InHeader, fh uint64, fillsPages bool) *handle {
 	h := b.handles[fh]
 	h.node.unsettled = time.Time{}
 	h.node.news.heardFrom(in.Pid)
+	h.read = h.read || in.Opcode == opRead
 	h.node.hasPages = h.node.hasPages || fillsPages
 	return h
 }
