@@ -126,6 +126,13 @@ func (s *Session) start(ctx context.Context, c *Call) error {
 	return nil
 }
 
+// Pending is the number of calls that await their answer.
+func (s *Session) Pending() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.pending)
+}
+
 func (s *Session) dismiss(c *Call) {
 	if c.admitted {
 		<-s.admitted

@@ -44,13 +44,30 @@ func (v *FS) do(ctx context.Context, c call) (reply *pb.Reply, err error) {
 			c.use(r)
 		}
 	}
+	waiter := v.asWaiter(ctx)
 	v.mu.Unlock()
-	_, gaveUp := v.session.Do(ctx, &session.Call{Request: c.request, Receive: receive, Interrupt: c.interrupt, Void: c.void})
+	_, gaveUp := v.session.Do(waiter, &session.Call{Request: c.request, Receive: receive, Interrupt: c.interrupt, Void: c.void})
 	v.mu.Lock()
 	if left = true; !received {
 		return nil, gaveUp
 	}
 	return reply, err
+}
+
+// libraryCall is a quick.Lone for as long as no other call waits for the master.
+type libraryCall struct {
+	context.Context
+	session *session.Session
+}
+
+func (c libraryCall) Alone() (fd int, alone bool) { return -1, c.session.Pending() <= 1 }
+
+// asWaiter lets a caller read its answer itself. A mount's requests know better when they may.
+func (v *FS) asWaiter(ctx context.Context) context.Context {
+	if v.kernel != nil {
+		return ctx
+	}
+	return libraryCall{ctx, v.session}
 }
 
 // announce tells the kernel of a change whose caller has left. No recall does that.

@@ -70,8 +70,8 @@ func (v *FS) advance(ctx context.Context, n *inode, last uint64) error {
 		select {
 		case <-p.sent.Done():
 		default:
-			sent, discarded := p.sent, n.changed.wait()
-			v.unlocked(func() { sent.Attend(ctx) })
+			sent, waiter, discarded := p.sent, v.asWaiter(ctx), n.changed.wait()
+			v.unlocked(func() { sent.Attend(waiter) })
 			return v.awaitEither(ctx, sent.Done(), discarded)
 		}
 	}

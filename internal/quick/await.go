@@ -17,8 +17,12 @@ type Lone interface {
 	Alone() (fd int, alone bool)
 }
 
-// patience bounds how long await keeps a processor from Go's scheduler.
-const patience = 2 * time.Millisecond
+const (
+	// answerTime is how long a nearby server takes for a small call, with a sync of a quick disk.
+	answerTime = 400 * time.Microsecond
+	// patience bounds how long await sleeps with a processor that Go's scheduler lacks.
+	patience = 2 * time.Millisecond
+)
 
 // unwrap returns the Conn under layers that have a NetConn method, or nil.
 func unwrap(conn net.Conn) *Conn {
@@ -46,10 +50,19 @@ func (c *Conn) setWaiting(waiting bool) {
 	c.in.wait = func(func(uintptr) bool) error { return c.raw.Control(attempt) }
 }
 
-// await sleeps in the kernel, so that an answer wakes this very thread. It reports
-// whether c became readable, soon and before the other descriptor did.
-func (c *Conn) await(other int) (ready bool) {
-	_ = c.raw.Control(func(fd uintptr) { ready, _ = poll(fd, other, patience) }) // a closed socket is not ready
+// await reports whether c became readable, soon and before the other descriptor did. It
+// polls, and then, if there is such a descriptor, sleeps in the kernel, so that an answer
+// wakes this very thread.
+func (c *Conn) await(poller *Poller, other int) (ready bool) {
+	_ = c.raw.Control(func(fd uintptr) { // a closed socket is not ready
+		over := poller.Poll(answerTime, func() (over bool) {
+			ready, over, _ = poll(fd, other, 0)
+			return over
+		})
+		if !over && other >= 0 {
+			ready, _, _ = poll(fd, other, patience)
+		}
+	})
 	return ready
 }
 
@@ -58,7 +71,7 @@ func (c *Conn) await(other int) (ready bool) {
 func (c *Conn) park(wanted func() bool) error {
 	return c.raw.Read(func(fd uintptr) bool {
 		for wanted() {
-			if ready, errno := poll(fd, -1, 0); errno != unix.EINTR {
+			if ready, _, errno := poll(fd, -1, 0); errno != unix.EINTR {
 				return ready || errno != 0
 			}
 		}
@@ -66,9 +79,9 @@ func (c *Conn) park(wanted func() bool) error {
 	})
 }
 
-func poll(fd uintptr, other int, timeout time.Duration) (ready bool, errno unix.Errno) {
+func poll(fd uintptr, other int, timeout time.Duration) (ready, either bool, errno unix.Errno) {
 	fds := [2]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}, {Fd: int32(other), Events: unix.POLLIN}}
 	limit := unix.NsecToTimespec(int64(timeout))
 	_, _, errno = unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), uintptr(len(fds)), uintptr(unsafe.Pointer(&limit)), 0, 0, 0)
-	return fds[0].Revents != 0, errno
+	return fds[0].Revents != 0, fds[0].Revents|fds[1].Revents != 0, errno
 }

@@ -20,6 +20,7 @@ type Pump struct {
 	mu     sync.Mutex
 	helped atomic.Bool
 	err    error
+	poller Poller
 }
 
 // NewPump takes over the reading of a connection that has a Conn at its bottom.
@@ -71,7 +72,7 @@ func (p *Pump) drain(done <-chan struct{}) (finished bool) {
 // messages itself for a moment, or until done is closed.
 func (p *Pump) Attend(ctx context.Context, ask func(), done <-chan struct{}) {
 	other, alone := -1, false
-	if lone, ok := ctx.(Lone); ok {
+	if lone, ok := ctx.(Lone); ok && SpareProcessor {
 		other, alone = lone.Alone()
 	}
 	if !alone || !p.mu.TryLock() {
@@ -81,7 +82,7 @@ func (p *Pump) Attend(ctx context.Context, ask func(), done <-chan struct{}) {
 	defer p.mu.Unlock()
 	p.helped.Store(true)
 	ask()
-	for !p.over(done) && p.socket.await(other) && !p.drain(done) {
+	for !p.over(done) && p.socket.await(&p.poller, other) && !p.drain(done) {
 	}
 	p.helped.Store(false)
 	p.drain(nil)

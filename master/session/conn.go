@@ -70,6 +70,7 @@ func (s *Service) Attach(socket *stream.Conn, credential *trust.Credential, hell
 	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		c.client = tcp.AddrPort().Addr().Unmap()
 	}
+	quick.Linger(socket.Conn)
 	var sender sync.WaitGroup
 	if s.welcome(c, hello) == nil {
 		sender.Go(c.sendAll)

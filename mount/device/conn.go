@@ -17,6 +17,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
+
+	"github.com/dfs/dfs/internal/quick"
 )
 
 // Conn is the kernel's connection for one mount.
@@ -34,8 +36,8 @@ type Conn struct {
 	baton        *baton
 
 	// These belong to the holder of the baton.
-	input *inputBuffer
-	pacer pacer
+	input  *inputBuffer
+	poller quick.Poller
 
 	// fdMu is held for reading by users of fd other than the baton's workers.
 	fdMu   sync.RWMutex
@@ -51,7 +53,7 @@ func newConn(fd int, dir string, log logrus.FieldLogger) (*Conn, error) {
 	c := &Conn{
 		fd: fd, dir: dir, log: log,
 		ready: make(chan struct{}), ended: make(chan struct{}),
-		memory: newMemory(), input: new(inputBuffer), pacer: newPacer(),
+		memory: newMemory(), input: new(inputBuffer),
 	}
 	var err error
 	if c.dev, err = deviceAt(dir); err != nil {

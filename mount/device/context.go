@@ -58,8 +58,6 @@ func (c *requestContext) Done() <-chan struct{} {
 func (c *requestContext) Alone() (fd int, alone bool) {
 	t := c.request.table
 	switch inline := t.inline.Load(); {
-	case !spareProcessor:
-		return -1, false
 	case inline == c.request:
 		return t.device, !t.anyBusy()
 	default:

@@ -289,21 +289,6 @@ func TestHasFatalSignal(t *testing.T) {
 	}
 }
 
-func TestPacerBacksOffAndRecovers(t *testing.T) {
-	p := pacer{enabled: true}
-	polls := func(outcome func()) (n int) {
-		for range 1000 {
-			if p.shouldPoll() {
-				n++
-				outcome()
-			}
-		}
-		return n
-	}
-	require.Less(t, polls(p.missed), 100)
-	require.Greater(t, polls(p.hit), 980)
-}
-
 func BenchmarkRequest(b *testing.B) {
 	for name, hook := range map[string]func(*testFS, *fuse.InHeader) fuse.Status{
 		"inline": nil,

@@ -11,6 +11,9 @@ import (
 	"github.com/dfs/dfs/internal/buffer"
 )
 
+// pollTime is about what it costs to sleep and be woken.
+const pollTime = 50 * time.Microsecond
+
 // exchange holds the arguments of go-fuse for one request after another.
 type exchange struct {
 	header fuse.OutHeader
@@ -46,17 +49,12 @@ func (c *Conn) work() {
 // while other requests are blocked: what they wait for needs the processor.
 func (c *Conn) next() (int, unix.Errno) {
 	n, errno := receive(c.fd, c.input.room())
-	if errno != unix.EAGAIN || c.requests.anyBusy() || !c.pacer.shouldPoll() {
-		return n, errno
+	if errno == unix.EAGAIN && !c.requests.anyBusy() {
+		c.poller.Poll(pollTime, func() bool {
+			n, errno = receive(c.fd, c.input.room())
+			return errno != unix.EAGAIN
+		})
 	}
-	for start := time.Now(); time.Since(start) < pollTime; {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the caller may have been woken on this core
-		if n, errno = receive(c.fd, c.input.room()); errno != unix.EAGAIN {
-			c.pacer.hit()
-			return n, errno
-		}
-	}
-	c.pacer.missed()
 	return n, errno
 }
 
