@@ -40,7 +40,7 @@ type directory struct {
 	complete bool
 	// misses counts the lookups sent to the master, and reads the small files read.
 	misses, reads uint64
-	// coming is set once the directory is listed ahead, and closed when that is over.
+	// coming is set while a page is fetched that no ReadDir asked for, and closed after.
 	coming chan struct{}
 }
 
@@ -52,6 +52,15 @@ func (d *directory) find(name string) (ino uint64, known bool) {
 		return e.Ino, true
 	}
 	return 0, d.complete
+}
+
+// expectPage makes others wait for a page, until its result is called.
+func (d *directory) expectPage() (over func()) {
+	d.coming = make(chan struct{})
+	return func() {
+		close(d.coming)
+		d.coming = nil
+	}
 }
 
 // directoryOf returns the cache of a directory, if the session holds a lease on it.
@@ -187,7 +196,11 @@ func (v *FS) listIfWorthwhile(ctx context.Context, caller *pb.Caller, n *inode) 
 	if d.misses++; d.misses*entriesPerMiss < n.stored.Children {
 		return false
 	}
-	_, _, err := v.list(ctx, caller, n.ino, d.listed)
+	if d.coming != nil { // callers that miss together share one page
+		return v.await(ctx, d.coming) == nil
+	}
+	defer d.expectPage()()
+	_, err := v.do(ctx, listCall(caller, n.ino, d.listed))
 	return err == nil
 }
 

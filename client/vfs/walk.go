@@ -74,9 +74,9 @@ func (v *FS) startListing(caller *pb.Caller, n *inode) {
 	if d.complete || d.listed > 0 || d.coming != nil || n.releasing || n.stored.Children > walkPage {
 		return
 	}
-	d.coming = make(chan struct{})
+	over := d.expectPage()
 	v.spawn(func() {
-		defer close(d.coming)
+		defer over()
 		_, _ = v.do(v.ctx, listCall(caller, n.ino, 0)) // the program's own listing meets any error
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/dfs/dfs/client"
 	"github.com/dfs/dfs/fstests/cluster"
@@ -51,4 +52,30 @@ func TestAWalkIsListedAheadAndStaysCoherent(t *testing.T) {
 	for i := range dirs {
 		must(walker.Stat(ctx, dir(i)+"/last"))
 	}
+}
+
+func TestCallersThatMissTogetherShareAListing(t *testing.T) {
+	t.Parallel()
+	const files, callers = 3000, 64
+	c, ctx := cluster.Start(t, cluster.Config{}), t.Context()
+	each := func(call func(name string) error) {
+		var group errgroup.Group
+		group.SetLimit(callers)
+		for i := range files {
+			group.Go(func() error { return call(fmt.Sprint("dir/", files-i)) })
+		}
+		require.NoError(t, group.Wait())
+	}
+	writer, reader := connect(t, c, client.Config{}), connect(t, c, client.Config{})
+	require.NoError(t, writer.Mkdir(ctx, "dir", 0o755))
+	each(func(name string) error { return writer.Symlink(ctx, "target", name) })
+	must(reader.Stat(ctx, "dir"))
+
+	before := reader.Stats().MasterCalls
+	each(func(name string) error {
+		_, err := reader.Lstat(ctx, name)
+		return err
+	})
+	// Single lookups until a listing pays, and then at most one for each caller and page.
+	require.Less(t, reader.Stats().MasterCalls-before, uint64(files/32+4*callers))
 }
