@@ -11,8 +11,8 @@ import (
 	"github.com/dfs/dfs/internal/buffer"
 )
 
-// pollTime is about what it costs to sleep and be woken.
-const pollTime = 50 * time.Microsecond
+// pollTime is about how long a caller takes to wake up and make its next request.
+const pollTime = 100 * time.Microsecond
 
 // exchange holds the arguments of go-fuse for one request after another.
 type exchange struct {
