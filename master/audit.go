@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/prototext"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/dfs/dfs/internal/trust"
@@ -47,7 +47,8 @@ func (s *Server) audit() trust.Interceptor {
 		default:
 			entry := s.auditEntry(ctx, method, "cluster key")
 			if message, ok := request.(proto.Message); ok {
-				text := protojson.MarshalOptions{}.Format(message)
+				// Paths are bytes, which this quotes and JSON would turn into base64.
+				text := prototext.MarshalOptions{}.Format(message)
 				entry = entry.WithField("request", text[:min(len(text), maxLoggedRequest)])
 			}
 			if err != nil {

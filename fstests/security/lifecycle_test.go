@@ -51,6 +51,10 @@ func TestCommands(t *testing.T) {
 	require.Regexp(t, `administrative action.* action=CreateCredential credential="cluster key" from=.*team`, c.Masters[0].Log())
 	succeed(t, c, "fsck", "--deep")
 	require.Regexp(t, `action=Check .*deep`, c.Masters[0].Log())
+	const oddDir = "/odd\n\"\x1b\xff"
+	require.NoError(t, admin.Mkdir(t.Context(), oddDir, 0o755))
+	succeed(t, c, "fsck", oddDir)
+	require.Contains(t, c.Masters[0].Log(), fmt.Sprintf("request=%q", `path:"/odd\n\"\x1b\xff"`))
 
 	for reason, args := range map[string][]string{
 		"file exists":     {"second", "-o", file},
