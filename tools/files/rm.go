@@ -3,7 +3,6 @@ package files
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"strings"
 	"sync"
@@ -17,9 +16,6 @@ import (
 var (
 	errRemoveDirectory = errors.New("is a directory; -r removes it with all that it holds")
 	errRemoveDots      = errors.New(`the root, "." and ".." are never removed`)
-	errMoveDots        = errors.New(`the root, "." and ".." are never moved`)
-	errMoveIntoItself  = errors.New("a directory cannot move into itself")
-	errSameFile        = errors.New("they are the same file")
 )
 
 // Rm removes names.
@@ -112,99 +108,4 @@ func (r removal) empty(in parent, name, path string) (bool, error) {
 		}
 	})
 	return kept.Load(), err
-}
-
-// Mv renames.
-type Mv struct{ NoClobber, NoTargetDirectory, Verbose bool }
-
-// Run implements Command.
-func (c *Mv) Run(s *Shell, operands []string) error {
-	sources, dest := operands[:len(operands)-1], operands[len(operands)-1]
-	attr, err := s.stat(dest, true)
-	notDir := tree.NotDir(err == nil && attr.IsDir(), err)
-	if c.NoTargetDirectory {
-		notDir = errors.New("is no directory with -T")
-	}
-	pairs, err := tree.Pairs(sources, dest, notDir)
-	for _, pair := range pairs {
-		from, err := s.stat(pair.From, false)
-		if s.fail(pair.From, err) || s.ctx.Err() != nil {
-			continue
-		}
-		if err := c.move(s, pair, from); err != nil {
-			s.report(fmt.Errorf("cannot move %q to %q: %w", pair.From, pair.To, tree.Cause(err)))
-		}
-	}
-	return err
-}
-
-func (c *Mv) move(s *Shell, pair tree.Pair, from *client.Attr) error {
-	if _, base := tree.Split(pair.From); base == "." || base == ".." {
-		return errMoveDots
-	}
-	rename := s.client.RenameNoReplace
-	if !c.NoClobber {
-		rename = s.client.Rename
-		// A link must not replace the very file that it points to.
-		if to, err := s.stat(pair.To, false); err == nil {
-			if meant, err := s.stat(pair.From, true); to.Ino == from.Ino || err == nil && meant.Ino == to.Ino {
-				return errSameFile
-			}
-		}
-	}
-	err := rename(s.ctx, pair.From, pair.To)
-	switch {
-	case err == nil:
-		s.tell(c.Verbose, "%q -> %q", pair.From, pair.To)
-	case c.NoClobber && errors.Is(err, syscall.EEXIST):
-		return nil
-	case errors.Is(err, syscall.EINVAL) && from.IsDir():
-		return errMoveIntoItself
-	}
-	return err
-}
-
-// Mkdir makes directories.
-type Mkdir struct {
-	Parents, Verbose bool
-	Mode             string
-}
-
-// Run implements Command.
-func (c *Mkdir) Run(s *Shell, names []string) error {
-	var mode modeChange
-	if c.Mode != "" {
-		var err error
-		if mode, err = parseMode(c.Mode, Umask()); err != nil {
-			return err
-		}
-	}
-	s.each(names, func(name string) error { return c.make(s, name, mode) })
-	return nil
-}
-
-func (c *Mkdir) make(s *Shell, name string, mode modeChange) error {
-	const open = syscall.S_IFDIR | 0o777
-	perm := client.FileMode(mode.apply(open))
-	err := s.client.Mkdir(s.ctx, name, perm)
-	if parent, _ := tree.Split(name); c.Parents && errors.Is(err, fs.ErrNotExist) && len(parent) < len(name) {
-		if err = c.make(s, parent, nil); err == nil {
-			err = s.client.Mkdir(s.ctx, name, perm)
-		}
-	}
-	if err != nil {
-		if attr, statErr := s.stat(name, true); c.Parents && statErr == nil && attr.IsDir() {
-			return nil
-		}
-		return err
-	}
-	s.tell(c.Verbose, "created %q", name)
-	if mode == nil {
-		return nil
-	}
-	attr, err := s.stat(name, false)
-	if err != nil {
-		return err
-	}
-	return s.client.Chmod(s.ctx, name, client.FileMode(mode.apply(open|attr.Mode&syscall.S_ISGID)))
 }
