@@ -35,6 +35,7 @@ func TestBesideCoreutils(t *testing.T) {
 		for _, line := range []string{
 			"ls @", "ls -a @/dir", "ls -A @", "ls -l @", "ls -lhS @", "ls -ntr @", "ls -Ri @", "ls -d @/dir @/dirlink", "ls @/dirlink @/file @/missing @/empty",
 			"ls -l @/dirlink @/file", "ls -l @/dirlink/", "ls @/dangling", "ls -UR @/dir",
+			"ls -aFR @", "ls -lF @", "ls -F @/dirlink @/long", "du -am @", "du -k @", "du -bk @/sparse",
 			"stat -c '%n %N %F %s %b %B %a %A %f %u %g %i %h %y %Y %z %-8s| %05a %%' @/file @/link @/dir/sub @/long @/dir/fifo @/.hidden", "stat -L -c %i @/link @/dangling",
 			"cat @/file - @/link @/dir @/long <<<input",
 			"tail @/file", "tail -n 3 @/file @/dir/inner @/.hidden", "tail -n 30000 @/long", "tail -n +30000 @/long", "tail -c 1K @/file", "tail -qc +3000 @/file @/file",
@@ -60,6 +61,8 @@ func TestBesideCoreutils(t *testing.T) {
 			"cp -a @/dir @/new", "cp -a @/dir/sub @/new", "cp -R @/dir/sub/. @/other", "cp -r @/dirlink @/link2", "cp -rT @/dir/sub @/other/dir", "cp -r @/dir @/file",
 			"cp -n @/dir/inner @/file", "cp -p @/long @/long2", "cp @/missing @/long @/other",
 			"mv @/long2 @/link2 @/other/", "mv @/link @/file", "mv @/dir @/dir/sub", "mv -n @/long @/file", "mv -T @/new @/other", "mv @/new @/newer/", "mv @/file @/gone/",
+			"cp -t @/empty @/long @/file", "cp -rt @/absent @/dir", "cp -t @/file @/long", "cp -t @/empty", "cp -Tt @/empty @/long",
+			"mv -t @/dirlink @/empty/long @/empty/link", "mv -t @/absent @/dir", "mv -t @/file @/long", "mv -t '' @/long",
 			"mkdir @/a/b", "mkdir -p -m 700 @/a/b/c @/dirlink", "mkdir @/a", "mkdir -p @/file/x", "mkdir -m g+w,o= @/dir/sub/team",
 			"chmod -R go-r,u+X @/newer", "chmod 750 @/dir/sub @/link", "chmod -wx @/long", "chmod bad @/file",
 			"chown -R 7001 @/dirlink @/other", "chown :7005 @/link", "chown -h 7002:7002 @/dangling", "chown root: @/other", "chown nobody-here @/file",

@@ -62,6 +62,9 @@ func TestReports(t *testing.T) {
 		room := p.records(`dfs df --json $D/team/sub/a $D`)
 		require.Equal(p, []any{"quota", 1<<20 - 1000, "cluster"}, []any{room[0].Limit, room[0].FreeBytes, room[1].Limit})
 		p.shell(`
+			dfs quota set $D/team --files 10
+			same "$(dfs df -i $D/team/sub $D | xargs)" "Limit Inodes IUsed IFree IUse% Path quota 10 2 8 20% $D/team/sub cluster 0 0 0 0% $D"
+			fails 'exclude each other' dfs df -i --json
 			head -c 2M /dev/zero > large; fails "\"$D/team/large\": " dfs put large $D/team; [[ ! -e $M/team/large ]]`)
 	})
 	s.script("snapshots", `

@@ -41,6 +41,8 @@ type fileCommand struct {
 	kind  func(index int, last bool) operandKind
 	// implied returns operands that were typed as flags.
 	implied func() []string
+	// takesTarget adds -t, which names the last operand. It needs a -T to exclude.
+	takesTarget bool
 	// define adds the flags, and returns the command that holds their values.
 	define func(*pflag.FlagSet) files.Command
 }
@@ -64,6 +66,11 @@ func (f fileCommand) build() *cobra.Command {
 	if cmd.Flags().ShorthandLookup("h") != nil { // It has its meaning from coreutils.
 		cmd.Flags().Bool("help", false, "help for "+cmd.Name())
 	}
+	var target string
+	if f.takesTarget {
+		cmd.Flags().StringVarP(&target, "target-directory", "t", "", "all operands are sources, and go into `DIR`")
+		cmd.MarkFlagsMutuallyExclusive("target-directory", "no-target-directory")
+	}
 	var s adminSettings
 	s.addFlags(cmd)
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -72,6 +79,9 @@ func (f fileCommand) build() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if f.implied != nil {
 			args = append(f.implied(), args...)
+		}
+		if cmd.Flags().Changed("target-directory") && len(args) > 0 {
+			args, command = append(args, target), files.IntoDirectory{Command: command}
 		}
 		if err := f.check(args); err != nil {
 			return usageError(cmd, err)

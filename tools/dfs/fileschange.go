@@ -19,7 +19,7 @@ func wordAndPaths(index int, _ bool) operandKind {
 
 func mvCommand() fileCommand {
 	return fileCommand{
-		use: "mv SOURCE... DEST", short: "Rename files, or move them into a directory", needs: []string{"SOURCE", "DEST"},
+		use: "mv SOURCE... DEST", short: "Rename files, or move them into a directory", needs: []string{"SOURCE", "DEST"}, takesTarget: true,
 		long:    "Each move is atomic, and replaces a file that has the name.",
 		example: "  dfs mv /incoming/a.csv /incoming/b.csv /done/\n  dfs mv -n /draft /final",
 		define: func(flags *pflag.FlagSet) files.Command {

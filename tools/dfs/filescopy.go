@@ -99,7 +99,7 @@ LOCAL appears only when it is whole. A LOCAL of - is standard output.`,
 
 func cpCommand() fileCommand {
 	return fileCommand{
-		use: "cp SOURCE... DEST", short: "Copy files inside dfs, without moving their bytes", needs: []string{"SOURCE", "DEST"},
+		use: "cp SOURCE... DEST", short: "Copy files inside dfs, without moving their bytes", needs: []string{"SOURCE", "DEST"}, takesTarget: true,
 		long: copyHelp + "\n\nA copy shares its source's blocks until one of them is changed. With -p it also keeps the replication and block size.",
 		example: `  dfs cp /data/big.bin /data/big.bin.old
   dfs cp -a /.snapshots/monday/projects/alpha /projects/alpha-monday`,

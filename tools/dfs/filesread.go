@@ -33,6 +33,7 @@ func lsCommand() fileCommand {
 			flags.BoolVarP(&c.Numeric, "numeric-uid-gid", "n", false, "like -l, with numbers for owners")
 			flags.BoolVarP(&c.Human, "human-readable", "h", false, humanUsage)
 			flags.BoolVarP(&c.Inode, "inode", "i", false, "show inode numbers")
+			flags.BoolVarP(&c.Classify, "classify", "F", false, "mark directories with /, programs with *, links with @, FIFOs with | and sockets with =")
 			flags.BoolVarP(&c.OneALine, "single-column", "1", false, "one name a line, even on a terminal")
 			flags.BoolVarP(&c.All, "all", "a", false, "also names that start with a dot")
 			flags.BoolVarP(&c.AlmostAll, "almost-all", "A", false, "like -a, without . and ..")
@@ -128,6 +129,8 @@ A directory with a quota is not walked if only its total is asked for, so -s ans
 			flags.BoolVarP(&c.All, "all", "a", false, "also lines for files")
 			flags.BoolVarP(&c.Total, "total", "c", false, "end with a grand total")
 			flags.BoolVarP(&c.Human, "human-readable", "h", false, humanUsage)
+			flags.BoolVarP(&c.KiB, "kibibytes", "k", false, "sizes in KiB, even with -b")
+			flags.BoolVarP(&c.MiB, "mebibytes", "m", false, "sizes in MiB")
 			flags.BoolVar(&c.Apparent, "apparent-size", false, "add up lengths, holes included")
 			flags.BoolVarP(&c.Bytes, "bytes", "b", false, "like --apparent-size, in bytes")
 			flags.BoolVar(&c.JSON, "json", false, jsonUsage)
@@ -144,6 +147,7 @@ cluster's, divided by the replication of the root; ` + "`dfs status`" + ` shows 
 		example: "  dfs df -h\n  dfs df -h /projects/alpha",
 		define: func(flags *pflag.FlagSet) files.Command {
 			c := new(files.Df)
+			flags.BoolVarP(&c.Inodes, "inodes", "i", false, "count files, which only a quota limits; without one the figures are 0")
 			flags.BoolVarP(&c.Human, "human-readable", "h", false, humanUsage)
 			flags.BoolVar(&c.JSON, "json", false, jsonUsage)
 			return c

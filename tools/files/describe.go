@@ -13,31 +13,31 @@ import (
 
 const sector = 512
 
-// kind is the names of a type of file: in ls -l, in stat, and in JSON.
+// kind is the names of a type of file: in ls -l, in ls -F, in stat, and in JSON.
 type kind struct {
-	letter      byte
-	words, json string
+	letter            byte
+	mark, words, json string
 }
 
 func kindOf(a *client.Attr) kind {
 	switch a.Type() {
 	case syscall.S_IFDIR:
-		return kind{'d', "directory", "directory"}
+		return kind{'d', "/", "directory", "directory"}
 	case syscall.S_IFLNK:
-		return kind{'l', "symbolic link", "symlink"}
+		return kind{'l', "@", "symbolic link", "symlink"}
 	case syscall.S_IFIFO:
-		return kind{'p', "fifo", "fifo"}
+		return kind{'p', "|", "fifo", "fifo"}
 	case syscall.S_IFSOCK:
-		return kind{'s', "socket", "socket"}
+		return kind{'s', "=", "socket", "socket"}
 	case syscall.S_IFCHR:
-		return kind{'c', "character special file", "char_device"}
+		return kind{'c', "", "character special file", "char_device"}
 	case syscall.S_IFBLK:
-		return kind{'b', "block special file", "block_device"}
+		return kind{'b', "", "block special file", "block_device"}
 	}
 	if a.Size == 0 {
-		return kind{'-', "regular empty file", "file"}
+		return kind{'-', "", "regular empty file", "file"}
 	}
-	return kind{'-', "regular file", "file"}
+	return kind{'-', "", "regular file", "file"}
 }
 
 func modeString(a *client.Attr) string {

@@ -12,7 +12,7 @@ import (
 )
 
 // Df shows the room for files.
-type Df struct{ Human, JSON bool }
+type Df struct{ Human, Inodes, JSON bool }
 
 // dfReport is the output of --json. Scripts depend on its names.
 type dfReport struct {
@@ -26,18 +26,24 @@ type dfReport struct {
 
 // Run implements Command.
 func (c *Df) Run(s *Shell, names []string) error {
+	if c.Inodes && c.JSON {
+		return errors.New("-i and --json exclude each other; `dfs quota get --json` counts files")
+	}
 	if len(names) == 0 {
 		names = []string{"/"}
 	}
 	json, end := s.list(c.JSON)
 	defer end()
-	rows := [][]cell{{{"Limit", false}, {"1K-blocks", true}, {"Used", true}, {"Available", true}, {"Use%", true}, {"Path", false}}}
-	if c.Human {
-		rows[0][1].text, rows[0][3].text = "Size", "Avail"
+	unit, titles := uint64(1024), []string{"1K-blocks", "Used", "Available", "Use%"}
+	if c.Inodes {
+		unit, titles = 1, []string{"Inodes", "IUsed", "IFree", "IUse%"}
+	} else if c.Human {
+		titles[0], titles[2] = "Size", "Avail"
 	}
+	rows := [][]cell{{{"Limit", false}, {titles[0], true}, {titles[1], true}, {titles[2], true}, {titles[3], true}, {"Path", false}}}
 	s.each(names, func(name string) error {
-		r, err := s.room(name)
-		size := func(bytes uint64) cell { return cell{amount(bytes, 1024, c.Human), true} }
+		r, err := c.room(s, name)
+		size := func(n uint64) cell { return cell{amount(n, unit, c.Human), true} }
 		switch {
 		case err != nil:
 		case c.JSON:
@@ -55,7 +61,7 @@ func (c *Df) Run(s *Shell, names []string) error {
 }
 
 // room is that of the tightest quota above a path, or else the cluster's.
-func (s *Shell) room(name string) (dfReport, error) {
+func (c *Df) room(s *Shell, name string) (dfReport, error) {
 	attr, err := s.stat(name, true)
 	if err != nil {
 		return dfReport{}, err
@@ -65,6 +71,10 @@ func (s *Shell) room(name string) (dfReport, error) {
 		return dfReport{}, err
 	}
 	r := dfReport{term.NewPath(name), "cluster", space.Total, space.Total - min(space.Free, space.Total), space.Free}
+	free := space.Free
+	if c.Inodes {
+		r.Total, r.Used, r.Free, free = 0, 0, 0, client.NoLimit
+	}
 	if !attr.IsDir() {
 		name, _ = tree.Split(name)
 	}
@@ -74,8 +84,12 @@ func (s *Shell) room(name string) (dfReport, error) {
 		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return r, err
 		}
-		if left := quota.MaxBytes - min(quota.Bytes, quota.MaxBytes); ok && quota.MaxBytes != client.NoLimit && left < least {
-			least, r.Limit, r.Total, r.Used, r.Free = left, "quota", quota.MaxBytes, quota.Bytes, min(left, space.Free)
+		limit, used := quota.MaxBytes, quota.Bytes
+		if c.Inodes {
+			limit, used = quota.MaxFiles, quota.Files
+		}
+		if left := limit - min(used, limit); ok && limit != client.NoLimit && left < least {
+			least, r.Limit, r.Total, r.Used, r.Free = left, "quota", limit, used, min(left, free)
 		}
 	}
 	return r, nil

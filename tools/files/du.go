@@ -13,7 +13,7 @@ import (
 type Du struct {
 	Summarize, All, Total  bool
 	Human, Apparent, Bytes bool
-	JSON                   bool
+	KiB, MiB, JSON         bool
 	// MaxDepth is negative for no limit.
 	MaxDepth int
 }
@@ -123,7 +123,9 @@ func (m *measuring) below(name string, attr *client.Attr, depth int) (sum usage)
 
 func (m *measuring) print(name string, u usage) {
 	unit := uint64(1024)
-	if m.Bytes {
+	if m.MiB {
+		unit = 1 << 20
+	} else if m.Bytes && !m.KiB {
 		unit = 1
 	}
 	switch {

@@ -16,7 +16,7 @@ type Ls struct {
 	Long, Numeric, Human, Inode, OneALine bool
 	All, AlmostAll, Directory, Recursive  bool
 	ByTime, BySize, Unsorted, Reverse     bool
-	JSON                                  bool
+	Classify, JSON                        bool
 }
 
 // listed is a line of a listing. It has attributes only if they are needed.
@@ -63,7 +63,7 @@ func (c *Ls) Run(s *Shell, names []string) error {
 
 // operand follows a link to a directory, except where the link itself is of interest.
 func (l *listing) operand(name string) (*client.Attr, error) {
-	if !l.Long && !l.Directory {
+	if !l.Long && !l.Directory && !l.Classify {
 		if attr, err := l.stat(name, true); err == nil && attr.IsDir() {
 			return attr, nil
 		}
@@ -103,7 +103,7 @@ func (l *listing) directory(name string) {
 }
 
 func (l *listing) entries(dirName string, add func(listed)) error {
-	detailed := l.Long || l.Inode || l.ByTime || l.BySize || l.JSON
+	detailed := l.Long || l.Inode || l.Classify || l.ByTime || l.BySize || l.JSON
 	return l.withDir(dirName+"/", func(dir *client.File) error {
 		l.heading(dirName)
 		for _, name := range []string{".", ".."} {

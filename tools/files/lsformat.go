@@ -58,7 +58,25 @@ func (l *listing) row(entry listed) (row []cell) {
 			name += " -> " + l.shown(string(a.Target))
 		}
 	}
-	return append(row, cell{text: name})
+	return append(row, cell{text: name + l.mark(entry)})
+}
+
+// mark is what -F puts after a name. In a long listing that is a link's target.
+func (l *listing) mark(entry listed) string {
+	if !l.Classify {
+		return ""
+	}
+	a := entry.attr
+	if l.Long && a.Type() == syscall.S_IFLNK {
+		var err error
+		if a, err = l.stat(entry.path, true); err != nil {
+			return ""
+		}
+	}
+	if a.Type() == syscall.S_IFREG && a.Mode&0o111 != 0 {
+		return "*"
+	}
+	return kindOf(a).mark
 }
 
 func account(name, number string) cell { return cell{name, name == number} }

@@ -64,3 +64,16 @@ func (c *Mv) move(s *Shell, pair tree.Pair, from *client.Attr) error {
 	}
 	return err
 }
+
+// IntoDirectory is cp or mv with -t: the last operand must be a directory, even for one source.
+type IntoDirectory struct{ Command }
+
+// Run implements Command.
+func (c IntoDirectory) Run(s *Shell, operands []string) error {
+	dir := operands[len(operands)-1]
+	attr, err := s.stat(dir, true)
+	if err := tree.NotDir(err == nil && attr.IsDir(), err); err != nil {
+		return tree.Error(dir, err)
+	}
+	return c.Command.Run(s, operands)
+}
