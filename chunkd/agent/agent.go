@@ -78,6 +78,9 @@ func New(config Config) *Agent {
 // Ready is closed once the chunkd has registered for the first time.
 func (a *Agent) Ready() <-chan struct{} { return a.ready }
 
+// Attending reports whether a leader has registered the chunkd and still talks to it.
+func (a *Agent) Attending() bool { return a.attending.Load() }
+
 // Run attends the leader until ctx ends or the chunkd is refused.
 func (a *Agent) Run(ctx context.Context) error {
 	return onLeader(ctx, a.Masters, a.Log, a.attend)
@@ -158,21 +161,6 @@ func (a *Agent) registration() *pb.Registration {
 	defer a.mu.Unlock()
 	r.Epoch = a.epoch
 	return r
-}
-
-// Stats measures the chunkd.
-func (a *Agent) Stats() *pb.NodeStats {
-	usage := a.Store.Usage()
-	stats := &pb.NodeStats{
-		Total: usage.Capacity, Free: usage.Free, Replicas: &usage.Replicas, Load: uint32(a.Transfers.Load()),
-		FailedDisks: a.Registration.GetStats().GetFailedDisks(), Traffic: a.traffic(),
-	}
-	for _, disk := range a.Store.Disks() {
-		if disk.Err != nil {
-			stats.FailedDisks++
-		}
-	}
-	return stats
 }
 
 // adopt stores an epoch. Failing to is no reason to stop serving: it only narrows

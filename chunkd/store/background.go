@@ -47,7 +47,10 @@ func (s *Store) takeDue(d *disk, b *burst) (due []*replica) {
 
 func (s *Store) scheduleLocked(r *replica) {
 	if len(r.disk.dirty) == 0 {
-		signal(r.disk.wake)
+		select {
+		case r.disk.wake <- struct{}{}:
+		default:
+		}
 	}
 	r.disk.dirty[r] = struct{}{}
 }

@@ -152,5 +152,4 @@ func (s *Store) failDisk(d *disk, cause error) {
 			s.removeLocked(r)
 		}
 	}
-	signal(s.changed)
 }

@@ -97,6 +97,6 @@ func (s *Store) replace(old, r *replica) error {
 		s.removeLocked(old)
 	}
 	s.insertLocked(r)
-	s.announceLocked(r)
+	s.noteLocked(r)
 	return nil
 }

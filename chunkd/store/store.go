@@ -90,7 +90,6 @@ type Store struct {
 
 	log     logrus.FieldLogger
 	disks   []*disk
-	changed chan struct{}
 	stop    chan struct{}
 	closing sync.Once
 	syncers sync.WaitGroup
@@ -121,7 +120,7 @@ func Open(cfg Config) (*Store, error) {
 		cfg.SyncDelay = defaultSyncDelay
 	}
 	s := &Store{
-		log: cfg.Log, changed: make(chan struct{}, 1), stop: make(chan struct{}),
+		log: cfg.Log, stop: make(chan struct{}),
 		replicas: map[uint64]*replica{}, unreported: map[uint64]struct{}{},
 	}
 	// NewLRU fails only for a size below one.
@@ -239,22 +238,7 @@ func (s *Store) Changes() (changed []Replica, gone []uint64) {
 	return changed, gone
 }
 
-// Changed signals that a replica is complete, corrupt or gone.
-func (s *Store) Changed() <-chan struct{} { return s.changed }
-
 func (s *Store) noteLocked(r *replica) { s.unreported[r.ID] = struct{}{} }
-
-func (s *Store) announceLocked(r *replica) {
-	s.noteLocked(r)
-	signal(s.changed)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
 
 func (s *Store) insertLocked(r *replica) {
 	s.replicas[r.ID] = r
@@ -279,7 +263,7 @@ func (s *Store) removeLocked(r *replica) {
 	s.tombstones.Add(r.ID, struct{}{})
 	s.unpinLocked(r)
 	s.files.Remove(r)
-	s.announceLocked(r)
+	s.noteLocked(r)
 }
 
 // Delete removes a replica, if there is one, and refuses its creation from now on.

@@ -225,7 +225,6 @@ func TestBackgroundSyncIsReported(t *testing.T) {
 	a := r.create(1, 1024)
 	require.Eventually(t, func() bool { return r.replica(1).Synced == 1024 }, 30*time.Second, time.Millisecond)
 	a.Close()
-	<-r.Changed()
 	changed, _ := r.Changes()
 	require.Equal(t, []Replica{{ID: 1, Stamp: 1, Length: 1024, Synced: 1024, Finalized: true}}, changed)
 	require.NoError(t, r.Delete(1))

@@ -74,7 +74,7 @@ func (s *Store) settle(r *replica) error {
 	s.mu.Lock()
 	defer s.unlock()
 	s.unpinLocked(r)
-	s.announceLocked(r)
+	s.noteLocked(r)
 	return nil
 }
 

@@ -47,7 +47,7 @@ func (s *Store) markCorrupt(r *replica, corrupt bool) {
 	defer s.mu.Unlock()
 	if r.Corrupt != corrupt && !r.removed {
 		r.Corrupt = corrupt
-		s.announceLocked(r)
+		s.noteLocked(r)
 		s.scheduleLocked(r)
 	}
 }

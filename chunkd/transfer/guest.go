@@ -1,12 +1,9 @@
 package transfer
 
 import (
-	"fmt"
-
 	"github.com/dfs/dfs/chunkd/gate"
 	"github.com/dfs/dfs/chunkd/store"
 	"github.com/dfs/dfs/proto/packet"
-	"github.com/dfs/dfs/proto/packet/link"
 )
 
 // guest is a restricted client, with the tokens that it shows for one exchange. A
@@ -14,39 +11,6 @@ import (
 type guest struct {
 	*gate.Guest
 	tokens packet.Tokens
-}
-
-// converseWithGuest is converse for a restricted client, who reads and writes
-// only with tokens. Whatever is not listed here needs the cluster key.
-func (s *Server) converseWithGuest(c *link.Conn, credential uint64) error {
-	admitted, err := s.cfg.Gate.Enter(s.life, credential, c.Close)
-	if err != nil {
-		return err
-	}
-	defer admitted.Leave()
-	g := &guest{Guest: admitted}
-	reads := sender{server: s, conn: c, guest: g}
-	for {
-		f, err := c.Next()
-		if err != nil {
-			return err
-		}
-		switch f.Kind {
-		case packet.KindTokens:
-			err = g.tokens.Decode(f)
-		case packet.KindRead:
-			err = reads.serve(f)
-		case packet.KindOpen:
-			err = s.receive(c, f, g)
-		case packet.KindFind: // Whoever can open one replica can read the whole disk anyway.
-			err = s.find(c, f)
-		default:
-			err = fmt.Errorf("%w: kind %d needs the cluster key", packet.Denied, f.Kind)
-		}
-		if err != nil {
-			return err
-		}
-	}
 }
 
 // mayRead judges the ith span of a request.

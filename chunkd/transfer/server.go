@@ -184,23 +184,33 @@ func (s *Server) authenticate(raw net.Conn) (net.Conn, *trust.Credential, error)
 func (s *Server) converse(c *link.Conn, credential *trust.Credential) error {
 	c.WriteTimeout = writeTimeout
 	c.Watch(idleLimit/2, link.Limit(idleLimit))
+	var g *guest
 	if credential != nil {
-		return s.converseWithGuest(c, credential.ID)
+		admitted, err := s.cfg.Gate.Enter(s.life, credential.ID, c.Close)
+		if err != nil {
+			return err
+		}
+		defer admitted.Leave()
+		g = &guest{Guest: admitted}
 	}
-	reads := sender{server: s, conn: c}
+	reads := sender{server: s, conn: c, guest: g}
 	for {
 		f, err := c.Next()
 		if err != nil {
 			return err
 		}
-		switch f.Kind {
-		case packet.KindRead:
+		switch {
+		case f.Kind == packet.KindRead:
 			err = reads.serve(f)
-		case packet.KindOpen:
-			err = s.receive(c, f, nil)
-		case packet.KindFind:
+		case f.Kind == packet.KindOpen:
+			err = s.receive(c, f, g)
+		case f.Kind == packet.KindFind: // Whoever can open one replica can read the whole disk anyway.
 			err = s.find(c, f)
-		case packet.KindSync:
+		case g != nil && f.Kind == packet.KindTokens:
+			err = g.tokens.Decode(f)
+		case g != nil: // A guest gets no further than this.
+			err = fmt.Errorf("%w: kind %d needs the cluster key", packet.Denied, f.Kind)
+		case f.Kind == packet.KindSync:
 			err = s.sync(c, f)
 		default:
 			err = fmt.Errorf("%w: kind %d begins no exchange", packet.ErrMalformed, f.Kind)

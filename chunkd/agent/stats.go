@@ -5,8 +5,20 @@ import (
 	"github.com/dfs/dfs/proto/pb"
 )
 
-// Attending reports whether a leader has registered the chunkd and still talks to it.
-func (a *Agent) Attending() bool { return a.attending.Load() }
+// Stats measures the chunkd.
+func (a *Agent) Stats() *pb.NodeStats {
+	usage := a.Store.Usage()
+	stats := &pb.NodeStats{
+		Total: usage.Capacity, Free: usage.Free, Replicas: &usage.Replicas, Load: uint32(a.Transfers.Load()),
+		FailedDisks: a.Registration.GetStats().GetFailedDisks(), Traffic: a.traffic(),
+	}
+	for _, disk := range a.Store.Disks() {
+		if disk.Err != nil {
+			stats.FailedDisks++
+		}
+	}
+	return stats
+}
 
 func (a *Agent) traffic() *pb.Traffic {
 	c := a.Transfers.Counters()
