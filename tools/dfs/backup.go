@@ -17,7 +17,7 @@ import (
 )
 
 func newBackupCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "backup FILE",
 		Short: "Copy the metadata of a live cluster",
@@ -36,7 +36,7 @@ func newBackupCommand() *cobra.Command {
 	return cmd
 }
 
-func backUp(ctx context.Context, s *adminSettings, w io.Writer) error {
+func backUp(ctx context.Context, s *leaderSettings, w io.Writer) error {
 	return follow(ctx, s, func(ctx context.Context, leader pb.AdminClient) (grpc.ServerStreamingClient[pb.BackupChunk], error) {
 		return leader.Backup(ctx, &pb.BackupRequest{})
 	}, func(chunk *pb.BackupChunk) error {

@@ -26,7 +26,7 @@ const (
 )
 
 func newClientsCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "clients [CLIENT] [--json]",
 		Short: "List mounts and programs, with their open files and locks",
@@ -61,7 +61,7 @@ With CLIENT, which is an id or a name, list up to 10,000 of its files.`,
 }
 
 func newEvictCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "evict CLIENT",
 		Short: "Cut a client off for good, and free its leases and locks",
@@ -94,7 +94,7 @@ which takes up to a lease term if the client does not answer.`,
 }
 
 // findClient prefers an id to a name, since clients choose their own names.
-func findClient(ctx context.Context, s *adminSettings, text string) (uint64, error) {
+func findClient(ctx context.Context, s *leaderSettings, text string) (uint64, error) {
 	if id, err := strconv.ParseUint(text, 16, 64); err == nil && id != 0 && len(text) == len(report.ID(id)) {
 		return id, nil
 	}

@@ -24,7 +24,7 @@ const maxLinkLife = 7 * 24 * time.Hour
 var errNoConsole = errors.New("it has no console; start it with --http HOST:PORT")
 
 type consoleCommand struct {
-	adminSettings
+	leaderSettings
 	life   time.Duration
 	asJSON bool
 }
@@ -83,7 +83,7 @@ func (c *consoleCommand) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (c *consoleCommand) findConsole(ctx context.Context, addr string) (*pb.Console, error) {
-	one := c.adminSettings
+	one := c.leaderSettings
 	one.masterList, one.timeout = addr, min(c.timeout, attemptTimeout)
 	found, err := ask(ctx, &one, func(ctx context.Context, conn *grpc.ClientConn) (*pb.Console, error) {
 		return pb.NewWatchClient(conn).GetConsole(ctx, &pb.ConsoleRequest{})

@@ -31,7 +31,7 @@ func newCredentialCommand() *cobra.Command {
 		Short:   "Hand out less than the cluster key, and take it back",
 		Example: "  dfs credential create ci --path /builds --expires 30d\n  dfs credential list\n  dfs credential revoke ci",
 		Args:    operands(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
 	cmd.AddCommand(
 		newCredentialCreateCommand(), newCredentialListCommand(),
@@ -41,7 +41,7 @@ func newCredentialCommand() *cobra.Command {
 }
 
 type credentialCreation struct {
-	adminSettings
+	leaderSettings
 	trust.Credential
 	user, output string
 	life         time.Duration
@@ -148,7 +148,7 @@ func (c *credentialCreation) enlist(ctx context.Context) error {
 	if c.User != nil {
 		record.User = fmt.Sprintf("%d:%d", c.User.UID, c.User.GID)
 	}
-	_, err := ask(ctx, &c.adminSettings, func(ctx context.Context, conn *grpc.ClientConn) (*pb.CredentialRecord, error) {
+	_, err := ask(ctx, &c.leaderSettings, func(ctx context.Context, conn *grpc.ClientConn) (*pb.CredentialRecord, error) {
 		return pb.NewCredentialsClient(conn).CreateCredential(ctx, &pb.NewCredential{Credential: record, LifeNanos: int64(c.life)})
 	})
 	return err
@@ -157,7 +157,7 @@ func (c *credentialCreation) enlist(ctx context.Context) error {
 type credentialChange func(pb.CredentialsClient, context.Context, *pb.CredentialName, ...grpc.CallOption) (*pb.CredentialRecord, error)
 
 func newCredentialChangeCommand(verb, summary string, change credentialChange) *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{Use: verb + " NAME", Short: summary, Example: "  dfs credential " + verb + " ci", Args: operands("NAME")}
 	s.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -173,7 +173,7 @@ func newCredentialChangeCommand(verb, summary string, change credentialChange) *
 }
 
 func newCredentialListCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{Use: "list [--json]", Short: "List the credentials", Example: "  dfs credential list", Args: operands()}
 	s.addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")

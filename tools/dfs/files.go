@@ -71,7 +71,7 @@ func (f fileCommand) build() *cobra.Command {
 		cmd.Flags().StringVarP(&target, "target-directory", "t", "", "all operands are sources, and go into `DIR`")
 		cmd.MarkFlagsMutuallyExclusive("target-directory", "no-target-directory")
 	}
-	var s adminSettings
+	var s leaderSettings
 	s.addFlags(cmd)
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		return f.complete(cmd, &s, len(args), prefix)
@@ -110,7 +110,7 @@ func (f fileCommand) check(args []string) error {
 
 // complete cannot know which operand is the last. Where either side would do, the first
 // operand is a source, and a later one is in dfs if it starts with a slash and matches there.
-func (f fileCommand) complete(cmd *cobra.Command, s *adminSettings, index int, prefix string) (paths []string, directive cobra.ShellCompDirective) {
+func (f fileCommand) complete(cmd *cobra.Command, s *leaderSettings, index int, prefix string) (paths []string, directive cobra.ShellCompDirective) {
 	kinds := []operandKind{f.kind(index, false), f.kind(index, index > 0)}
 	mayBeLocal := slices.Contains(kinds, onThisMachine)
 	mayBeInDfs := slices.Contains(kinds, inDfs) || slices.Contains(kinds, inDfsOrInput)

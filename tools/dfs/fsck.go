@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc"
 
@@ -33,7 +32,7 @@ type fsckProblem struct {
 }
 
 func newFsckCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	request := &pb.CheckRequest{Path: []byte("/")}
 	cmd := &cobra.Command{
 		Use:   "fsck [PATH] [--deep] [--json]",
@@ -55,7 +54,7 @@ func newFsckCommand() *cobra.Command {
 	return cmd
 }
 
-func runFsck(ctx context.Context, s *adminSettings, request *pb.CheckRequest, out io.Writer, asJSON bool) error {
+func runFsck(ctx context.Context, s *leaderSettings, request *pb.CheckRequest, out io.Writer, asJSON bool) error {
 	report, problems := fsckReport{Problems: []fsckProblem{}}, 0
 	err := follow(ctx, s, func(ctx context.Context, leader pb.AdminClient) (grpc.ServerStreamingClient[pb.CheckReport], error) {
 		return leader.Check(ctx, request)
@@ -76,7 +75,7 @@ func runFsck(ctx context.Context, s *adminSettings, request *pb.CheckRequest, ou
 	if report.Healthy = problems == 0; asJSON {
 		err = term.JSON(out, report)
 	} else {
-		_, err = fmt.Fprintf(out, "directories: %d, files: %d, stored: %s, problems: %d\n", report.Directories, report.Files, humanize.IBytes(report.Bytes), problems)
+		_, err = fmt.Fprintf(out, "directories: %d, files: %d, stored: %s, problems: %d\n", report.Directories, report.Files, term.Size(report.Bytes), problems)
 	}
 	if err == nil && !report.Healthy {
 		return fmt.Errorf("%q is not healthy", request.Path)

@@ -80,11 +80,10 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(
 		newUpCommand(), newKeygenCommand(), newMasterCommand(), newChunkdCommand(), newMountCommand(),
-		newFsckCommand(), newBackupCommand(), newRestoreCommand(), newSetrepCommand(),
-		newStatusCommand(), newNodeCommand(), newCredentialCommand(), newQuotaCommand(), newBenchCommand())
-	root.AddCommand(newSnapshotCommand())
+		newStatusCommand(), newTopCommand(), newClientsCommand(), newConsoleCommand(), newFsckCommand(), newBenchCommand(),
+		newNodeCommand(), newCredentialCommand(), newQuotaCommand(), newSnapshotCommand(), newBackupCommand(), newRestoreCommand(),
+		newSetrepCommand())
 	root.AddCommand(newFileCommands()...)
-	root.AddCommand(newTopCommand(), newClientsCommand(), newConsoleCommand())
 	addManual(root)
 	return root
 }
@@ -110,6 +109,9 @@ func commandLine(root *cobra.Command, argv []string) []string {
 	}
 	return args
 }
+
+// showHelp runs a command that only groups others.
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 
 func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())

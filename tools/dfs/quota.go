@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"path"
 	"slices"
 	"strconv"
@@ -18,6 +17,7 @@ import (
 	"github.com/dfs/dfs/client"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/tools/term"
+	"github.com/dfs/dfs/tools/tree"
 )
 
 func newQuotaCommand() *cobra.Command {
@@ -28,7 +28,7 @@ func newQuotaCommand() *cobra.Command {
 			"are free. Files include directories and symbolic links. Quotas nest, and each of them applies.",
 		Example: "  dfs quota set /teams/a --bytes 500G --files 1000000\n  dfs quota list",
 		Args:    operands(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
 	cmd.AddCommand(newQuotaSetCommand(), newQuotaGetCommand(), newQuotaListCommand(), newQuotaClearCommand())
 	return cmd
@@ -63,7 +63,7 @@ func parseFileCount(text string) (int64, error) {
 }
 
 func newQuotaSetCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "set DIR [--bytes SIZE] [--files N]",
 		Short: "Set or change the limits of a directory",
@@ -90,7 +90,7 @@ func newQuotaSetCommand() *cobra.Command {
 }
 
 func newQuotaClearCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{Use: "clear DIR", Short: "Remove the quota of a directory", Example: "  dfs quota clear /teams/a", Args: operands("DIR")}
 	s.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -99,7 +99,7 @@ func newQuotaClearCommand() *cobra.Command {
 	return cmd
 }
 
-func changeQuota(cmd *cobra.Command, s *adminSettings, dir string, change *pb.QuotaChange) error {
+func changeQuota(cmd *cobra.Command, s *leaderSettings, dir string, change *pb.QuotaChange) error {
 	if dir == "" { // as from an unset variable; it must not stand for the root
 		return usageError(cmd, errors.New("DIR is empty"))
 	}
@@ -111,7 +111,7 @@ func changeQuota(cmd *cobra.Command, s *adminSettings, dir string, change *pb.Qu
 }
 
 func newQuotaGetCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use: "get DIR [--json]", Short: "Show the usage and limits of a directory", Example: "  dfs quota get /teams/a", Args: operands("DIR"),
 	}
@@ -122,21 +122,17 @@ func newQuotaGetCommand() *cobra.Command {
 }
 
 // showQuota asks over a session, which restricted credentials can too.
-func showQuota(cmd *cobra.Command, s *adminSettings, dir string, asJSON bool) error {
-	connecting, cancel := context.WithTimeout(cmd.Context(), s.timeout)
-	defer cancel()
-	c, err := client.Connect(connecting, client.Config{Masters: s.masterList, KeyFile: s.keyFile, User: new(client.User), Log: s.logger()})
+func showQuota(cmd *cobra.Command, s *leaderSettings, dir string, asJSON bool) error {
+	var quota client.Quota
+	err := s.withClientAs(cmd.Context(), new(client.User), func(c *client.Client) (err error) {
+		var ok bool
+		if quota, ok, err = c.Quota(cmd.Context(), dir); err == nil && !ok {
+			return fmt.Errorf("%q has no quota of its own", dir)
+		}
+		return tree.Error(dir, err)
+	})
 	if err != nil {
 		return err
-	}
-	quota, ok, err := c.Quota(cmd.Context(), dir)
-	closing, cancel := context.WithTimeout(context.WithoutCancel(cmd.Context()), s.timeout)
-	defer cancel()
-	_ = c.Close(closing) // nothing was written
-	if failed, is := errors.AsType[*fs.PathError](err); is {
-		return fmt.Errorf("%q: %w", dir, failed.Err)
-	} else if !ok {
-		return fmt.Errorf("%q has no quota of its own", dir)
 	}
 	report := newQuotaReport(path.Clean("/"+dir), quota)
 	if asJSON {
@@ -146,7 +142,7 @@ func showQuota(cmd *cobra.Command, s *adminSettings, dir string, asJSON bool) er
 }
 
 func newQuotaListCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{Use: "list [--json]", Short: "List all quotas", Example: "  dfs quota list", Args: operands()}
 	s.addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")

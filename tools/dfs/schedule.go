@@ -18,14 +18,14 @@ func newScheduleCommand() *cobra.Command {
 		Short:   "Have the master make snapshots, and delete the oldest",
 		Example: "  dfs snapshot schedule set hourly --every 1h --keep 24\n  dfs snapshot schedule list",
 		Args:    operands(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
 	cmd.AddCommand(newScheduleSetCommand(), newScheduleListCommand(), newScheduleClearCommand())
 	return cmd
 }
 
 func newScheduleSetCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "set NAME --every DURATION --keep N",
 		Short: "Add or change a schedule",
@@ -42,7 +42,7 @@ func newScheduleSetCommand() *cobra.Command {
 		if period == 0 || *keep == 0 {
 			return usageError(cmd, errors.New("--every and --keep are needed, and cannot be zero"))
 		}
-		if err := checkText(cmd, args[0]); err != nil {
+		if err := checkUTF8(cmd, args[0]); err != nil {
 			return err
 		}
 		if _, err := listSnapshots(cmd.Context(), &s); err != nil {
@@ -55,7 +55,7 @@ func newScheduleSetCommand() *cobra.Command {
 }
 
 func newScheduleClearCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use: "clear NAME", Short: "End a schedule; its snapshots stay", Example: "  dfs snapshot schedule clear hourly", Args: operands("NAME"),
 	}
@@ -81,7 +81,7 @@ type scheduleReport struct {
 }
 
 func newScheduleListCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{Use: "list [--json]", Short: "List the schedules", Example: "  dfs snapshot schedule list", Args: operands()}
 	s.addFlags(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")

@@ -16,7 +16,7 @@ import (
 )
 
 func newSetrepCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "setrep [-r] N PATH",
 		Short: "Set the number of copies of a file, or of new files in a directory",

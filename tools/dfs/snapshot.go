@@ -28,21 +28,21 @@ func newSnapshotCommand() *cobra.Command {
 			"A snapshot is read at /.snapshots/NAME, which listings leave out.",
 		Example: "  dfs snapshot create before-upgrade\n  dfs ls /.snapshots/before-upgrade\n  dfs snapshot restore before-upgrade /projects/web",
 		Args:    operands(),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE:    showHelp,
 	}
 	cmd.AddCommand(newSnapshotCreateCommand(), newSnapshotListCommand(), newSnapshotDeleteCommand(),
 		newSnapshotRestoreCommand(), newScheduleCommand())
 	return cmd
 }
 
-func listSnapshots(ctx context.Context, s *adminSettings) (*pb.SnapshotList, error) {
+func listSnapshots(ctx context.Context, s *leaderSettings) (*pb.SnapshotList, error) {
 	return ask(ctx, s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.SnapshotList, error) {
 		return pb.NewSnapshotAdminClient(conn).ListSnapshots(ctx, &pb.ListSnapshotsRequest{})
 	})
 }
 
 // changeSnapshots is for a caller that has just heard from the leader.
-func changeSnapshots[R, T any](ctx context.Context, s adminSettings, request R,
+func changeSnapshots[R, T any](ctx context.Context, s leaderSettings, request R,
 	method func(pb.SnapshotAdminClient, context.Context, R, ...grpc.CallOption) (T, error)) error {
 	s.timeout += snapshotPatience
 	_, err := ask(ctx, &s, func(ctx context.Context, conn *grpc.ClientConn) (T, error) {
@@ -51,7 +51,7 @@ func changeSnapshots[R, T any](ctx context.Context, s adminSettings, request R,
 	return err
 }
 
-func checkText(cmd *cobra.Command, name string) error {
+func checkUTF8(cmd *cobra.Command, name string) error {
 	if term.ExactBytes(name) != nil {
 		return usageError(cmd, fmt.Errorf("the name %q is not UTF-8", name))
 	}
@@ -59,7 +59,7 @@ func checkText(cmd *cobra.Command, name string) error {
 }
 
 func newSnapshotCreateCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "create NAME",
 		Short: "Make a snapshot",
@@ -70,7 +70,7 @@ func newSnapshotCreateCommand() *cobra.Command {
 	}
 	s.addFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if err := checkText(cmd, args[0]); err != nil {
+		if err := checkUTF8(cmd, args[0]); err != nil {
 			return err
 		}
 		if _, err := listSnapshots(cmd.Context(), &s); err != nil {
@@ -83,7 +83,7 @@ func newSnapshotCreateCommand() *cobra.Command {
 }
 
 func newSnapshotDeleteCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:     "delete NAME",
 		Short:   "Delete a snapshot; its space comes back in the background",
@@ -115,7 +115,7 @@ type snapshotReport struct {
 }
 
 func newSnapshotListCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use: "list [--all] [--json]", Short: "List the snapshots, oldest first", Example: "  dfs snapshot list", Args: operands(),
 	}
@@ -147,7 +147,7 @@ func newSnapshotListCommand() *cobra.Command {
 }
 
 func newSnapshotRestoreCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:   "restore NAME PATH",
 		Short: "Bring a file or directory back to how a snapshot has it",

@@ -17,7 +17,7 @@ import (
 )
 
 func newStatusCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:     "status [--json]",
 		Short:   "Show the health of a cluster, and what to do about it",
@@ -42,7 +42,7 @@ func newStatusCommand() *cobra.Command {
 	return cmd
 }
 
-func askCluster(ctx context.Context, s *adminSettings) (report.Cluster, error) {
+func askCluster(ctx context.Context, s *leaderSettings) (report.Cluster, error) {
 	overview, err := ask(ctx, s, func(ctx context.Context, conn *grpc.ClientConn) (*pb.Overview, error) {
 		return pb.NewWatchClient(conn).GetOverview(ctx, &pb.OverviewRequest{})
 	})

@@ -24,7 +24,7 @@ const (
 )
 
 type topCommand struct {
-	adminSettings
+	leaderSettings
 	count  int
 	asJSON bool
 }
@@ -77,7 +77,7 @@ func (t *topCommand) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (t *topCommand) update(ctx context.Context, out io.Writer) error {
-	cluster, err := askCluster(ctx, &t.adminSettings)
+	cluster, err := askCluster(ctx, &t.leaderSettings)
 	if err != nil {
 		return err
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func newMasterRemoveCommand() *cobra.Command {
-	var s adminSettings
+	var s leaderSettings
 	cmd := &cobra.Command{
 		Use:     "remove ADDR",
 		Short:   "Take a master out of its cluster for good; if it runs, it stops",
