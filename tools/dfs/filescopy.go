@@ -15,7 +15,8 @@ what DIR holds. Holes are kept, and with -r so are symbolic links, hard links an
 
 A file gets its name only when it is whole. One that it replaces stays until then, and passes on its owner and mode;
 its other hard links keep the old bytes. Inside a directory, a symbolic link or special file is replaced, not written to.`
-	rerunHelp = `A rerun skips the files that are done. It compares their bytes, unless they are of 8 MiB or more and
+	byPathHelp = `As with cp, copies are made by path: whoever can swap a destination directory for a symbolic link meanwhile can redirect them.`
+	rerunHelp  = `A rerun skips the files that are done. It compares their bytes, unless they are of 8 MiB or more and
 ~/.cache/dfs/receipts shows that neither side has changed since they were last the same.`
 )
 
@@ -53,7 +54,7 @@ func addCompareFlag(flags *pflag.FlagSet, c *files.Copy) *files.Copy {
 func putCommand() fileCommand {
 	return fileCommand{
 		use: "put LOCAL... PATH", short: "Copy local files into dfs", needs: []string{"LOCAL", "PATH"}, kind: sourcesAndDest(onThisMachine, inDfs),
-		long: copyHelp + "\nA LOCAL of - is standard input.\n\n" + rerunHelp,
+		long: copyHelp + "\n" + byPathHelp + "\nA LOCAL of - is standard input.\n\n" + rerunHelp,
 		example: `  dfs put report.pdf /docs/
   dfs put -rp photos /backup/    # makes or completes /backup/photos
   dfs put --replication 2 --block-size 256M big.bin /scratch/
@@ -100,7 +101,7 @@ LOCAL appears only when it is whole. A LOCAL of - is standard output.`,
 func cpCommand() fileCommand {
 	return fileCommand{
 		use: "cp SOURCE... DEST", short: "Copy files inside dfs, without moving their bytes", needs: []string{"SOURCE", "DEST"}, takesTarget: true,
-		long: copyHelp + "\n\nA copy shares its source's blocks until one of them is changed. With -p it also keeps the replication and block size.",
+		long: copyHelp + "\n" + byPathHelp + "\n\nA copy shares its source's blocks until one of them is changed. With -p it also keeps the replication and block size.",
 		example: `  dfs cp /data/big.bin /data/big.bin.old
   dfs cp -a /.snapshots/monday/projects/alpha /projects/alpha-monday`,
 		define: func(flags *pflag.FlagSet) files.Command {

@@ -24,6 +24,11 @@ The exit status is 0 on success and 1 on failure, unless a command's help names 
 func addManual(root *cobra.Command) {
 	root.AddCommand(newVersionCommand(), newManualCommand())
 	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		completion.Use, completion.Short = "completion SHELL", "Print the completion script for a shell"
+		completion.Long = "Print the completion script for bash, zsh, fish or powershell. The packages install the first three."
+		completion.Example = "  source <(dfs completion bash)\n  dfs completion zsh --help    # how to install it"
+	}
 	root.InitDefaultHelpCmd()
 	groups := []struct {
 		title    string

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -54,10 +55,44 @@ func TestExamplesUseRealFlags(t *testing.T) {
 			checkLine(t, match[1])
 		}
 	})
-	page, err := os.ReadFile("../../docs/hdfs.md")
+	for _, page := range pages(t) {
+		for _, match := range regexp.MustCompile("`dfs ([^`]*)`").FindAllStringSubmatch(page, -1) {
+			checkLine(t, match[1])
+		}
+	}
+}
+
+// pages maps the paths of the docs to their text, without blocks of code.
+func pages(t *testing.T) map[string]string {
+	names, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
-	for _, match := range regexp.MustCompile("`dfs ([^`]*)`").FindAllStringSubmatch(string(page), -1) {
-		checkLine(t, match[1])
+	found := map[string]string{}
+	for _, name := range append(names, "../../README.md", "../../CONTRIBUTING.md", "../../CHANGELOG.md") {
+		text, err := os.ReadFile(name)
+		require.NoError(t, err)
+		found[name] = regexp.MustCompile("(?s)```.*?```").ReplaceAllString(string(text), "")
+	}
+	return found
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	all, punctuation := pages(t), regexp.MustCompile(`[^\w -]`)
+	var anchors []string
+	for name, page := range all {
+		for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+			anchors = append(anchors, name+"#"+strings.ReplaceAll(strings.ToLower(punctuation.ReplaceAllString(heading[1], "")), " ", "-"))
+		}
+	}
+	for name, page := range all {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`).FindAllStringSubmatch(page, -1) {
+			target := name
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(name), link[1])
+			}
+			_, err := os.Stat(target)
+			assert.NoError(t, err, name)
+			assert.True(t, link[2] == "" || slices.Contains(anchors, target+link[2]), "%s links to %s%s", name, link[1], link[2])
+		}
 	}
 }
 

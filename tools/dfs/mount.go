@@ -22,9 +22,9 @@ const mountLogTag = "dfs-mount"
 const mountHelp = `Mount a cluster, or a directory of it. MASTERS is HOST[:PORT], comma-separated;
 without it, as in ":/", --master applies. Unmount with umount or fusermount3 -u.
 
-Options, besides the generic ones of mount(8) such as ro, nosuid and noatime:
-  key=FILE              the cluster key
-  memory=SIZE           the budget for buffers and read-ahead (256MiB)
+Options, besides the generic ones of mount(8) such as ro, nosuid, noatime, sync and remount:
+  key=FILE              the cluster key or a credential, in place of --key
+  memory=SIZE           the budget for buffers and read-ahead, at least 16MiB (256MiB)
   connect_timeout=TIME  how long to wait for a master when mounting (30s)
   log=FILE              log here, not to syslog (or stderr, in the foreground)
   noshortcircuit        read even the replicas on this host through their chunkds

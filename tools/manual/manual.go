@@ -48,6 +48,9 @@ func documented(cmd *cobra.Command) []*cobra.Command {
 }
 
 func children(cmd *cobra.Command) (list []*cobra.Command) {
+	if cmd.Name() == "completion" { // cobra's pages for each shell say nothing about dfs
+		return nil
+	}
 	for _, child := range cmd.Commands() {
 		if child.IsAvailableCommand() {
 			list = append(list, child)
