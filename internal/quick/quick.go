@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -21,6 +22,7 @@ type Conn struct {
 	*net.TCPConn
 	raw     syscall.RawConn
 	in, out transfer
+	pump    atomic.Pointer[Pump]
 }
 
 // transfer is the state of one direction, kept here so that a call allocates nothing.
@@ -46,7 +48,11 @@ func Wrap(conn net.Conn) net.Conn {
 	c.out.step = func(fd uintptr) bool {
 		for len(c.out.rest) > 0 && c.out.call(unix.SYS_WRITE, fd) == 0 {
 		}
-		return c.out.errno != unix.EAGAIN
+		if c.out.errno != unix.EAGAIN {
+			return true
+		}
+		c.pump.Load().relieve()
+		return false
 	}
 	return c
 }

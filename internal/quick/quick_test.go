@@ -13,17 +13,9 @@ import (
 )
 
 func TestConnKeepsTheContractOfNetConn(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	defer listener.Close()
-	dialled, err := net.Dial("tcp", listener.Addr().String())
-	require.NoError(t, err)
-	accepted, err := listener.Accept()
-	require.NoError(t, err)
-	near, far := Wrap(dialled), Wrap(accepted)
-
+	near, far := connected(t)
 	require.NoError(t, far.SetReadDeadline(time.Now().Add(time.Millisecond)))
-	_, err = far.Read(make([]byte, 1))
+	_, err := far.Read(make([]byte, 1))
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 	require.NoError(t, far.SetReadDeadline(time.Time{}))
 
