@@ -11,6 +11,8 @@ const (
 	// A busy program also does other work, so a few polls in vain mean nothing.
 	toleratedMisses = 4
 	maxSkipsShift   = 5
+	// timeSlice is about the least that a yield costs when another program wants the core.
+	timeSlice = time.Millisecond
 )
 
 // SpareProcessor is false if keeping a processor to wait would only keep others from running.
@@ -28,10 +30,15 @@ func (p *Poller) Poll(limit time.Duration, found func() bool) bool {
 	}
 	for start := time.Now(); time.Since(start) < limit; {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the other side may have been woken on this core
-		if found() {
-			p.hit()
-			return true
+		if !found() {
+			continue
 		}
+		if time.Since(start) < timeSlice {
+			p.hit()
+		} else {
+			p.missed() // a sleeper would have been woken sooner
+		}
+		return true
 	}
 	p.missed()
 	return false
