@@ -1,6 +1,9 @@
 package blocks
 
 import (
+	"fmt"
+	"net/netip"
+	"syscall"
 	"testing"
 	"time"
 
@@ -8,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/dfs/dfs/master/blocks/nodes"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -198,5 +202,31 @@ func TestRemovingTheLastCopyTakesForceAndCanBeUndone(t *testing.T) {
 
 		_, err := c.m.ChangeNode(c.t.Context(), &pb.NodeChange{Node: "nowhere:1"})
 		require.Equal(c.t, codes.NotFound, status.Code(err))
+	})
+}
+
+func TestAChunkdBesideTheLeaderStaysOnThatHostAfterAnElection(t *testing.T) {
+	simulate(t, "", func(c *cluster) {
+		loopback := netip.MustParseAddr("127.0.0.1")
+		leadOn := func(name, address string, chunkds int) {
+			c.elect()
+			c.pass(time.Second)
+			c.m.table.Local = nodes.Local{loopback, netip.MustParseAddr("fe80::1"), netip.MustParseAddr(address)}
+			c.m.config.Members = func() []string { return []string{"m1:7400", "m2:7400", "m3:7400"} }
+			for i := range chunkds {
+				n := c.newNode("a")
+				n.host, n.registration.Address = loopback, fmt.Sprintf("%s:%d", name, 7500+i)
+				n.connect()
+			}
+			c.pass(time.Second)
+		}
+		leadOn("m1", "203.0.113.101", 1)
+		c.nodes[0].disconnect()
+		leadOn("m2", "203.0.113.102", 2)
+		c.pass(time.Minute)
+
+		_, err := c.allocate(outsider, 2)
+		require.ErrorIs(c.t, err, syscall.EAGAIN, "both copies would be on one of two hosts")
+		require.Equal(c.t, c.m.table.Host(loopback), c.m.table.Get(2).Host)
 	})
 }

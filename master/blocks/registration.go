@@ -31,6 +31,10 @@ func (m *Manager) admit(ctx context.Context, r *pb.Registration, peer netip.Addr
 		m.log.WithError(err).WithField("peer", peer).Warn("refused a chunkd")
 		return host, status.Error(codes.PermissionDenied, err.Error())
 	}
+	// The next leader may be elsewhere. For a lone master loopback stays true if its address changes.
+	if len(m.config.Members()) > 1 && !nodes.IsLoopback(r.Address) {
+		host = m.table.Outward(host)
+	}
 	return host, nil
 }
 

@@ -20,6 +20,20 @@ func (l Local) Host(addr netip.Addr) netip.Addr {
 	return netip.IPv6Loopback()
 }
 
+// Outward returns an address of the same host that a master elsewhere does not take
+// for its own, if there is one. IPv4 is preferred, since it changes less often.
+func (l Local) Outward(addr netip.Addr) netip.Addr {
+	if !addr.Unmap().IsLoopback() {
+		return addr
+	}
+	for _, family := range []func(netip.Addr) bool{netip.Addr.Is4, netip.Addr.Is6} {
+		if i := slices.IndexFunc(l, func(a netip.Addr) bool { return family(a) && a.IsGlobalUnicast() }); i >= 0 {
+			return l[i]
+		}
+	}
+	return addr
+}
+
 // Resolve completes the address that a chunkd calling from peer advertises, and
 // returns an address of its host. dialed is the HOST:PORT by which it called.
 func Resolve(advertised, dialed string, peer netip.Addr) (address string, host netip.Addr, err error) {
@@ -47,7 +61,8 @@ func isName(host string) bool {
 	return err != nil && host != "" && host != "localhost"
 }
 
-func isLoopback(address string) bool {
+// IsLoopback reports whether a HOST:PORT leads to whatever host dials it.
+func IsLoopback(address string) bool {
 	name, _, _ := net.SplitHostPort(address)
 	ip, _ := netip.ParseAddr(name)
 	return ip.IsLoopback() || name == "localhost"

@@ -109,7 +109,7 @@ func (t *Table) put(id uint64, record *pb.NodeRecord) {
 	n.Record, n.Rack = record, record.GetRack()
 	host, _ := netip.ParseAddr(record.GetHost()) // It came from Resolve.
 	n.Host = t.Host(host)
-	n.Loopback = isLoopback(record.GetAddress())
+	n.Loopback = IsLoopback(record.GetAddress())
 }
 
 func (t *Table) measure() {
