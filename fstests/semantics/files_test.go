@@ -7,8 +7,10 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -25,6 +27,7 @@ func TestFiles(t *testing.T) {
 	pair.Check("nameless", namelessFiles)
 	pair.Check("links from both mounts", linksFromBothMounts)
 	pair.Check("a journal that is read after all", journalThatIsRead)
+	pair.Check("a database is no journal", databaseIsNoJournal)
 	pair.Check("O_DIRECT", directIO)
 	pair.Check("FIFOs and sockets", fifosAndSockets)
 	pair.Check("copy of a file that grew elsewhere", copyOfAGrownFile)
@@ -59,6 +62,24 @@ func journalThatIsRead(t *testing.T, a, b probe.Dir) {
 	require.NoError(t, cmp.Or(err, unix.Munmap(memory)))
 	require.Equal(t, "twi", string(got))
 	require.Equal(t, "twi", string(probe.Get(t, b.Path("f"))))
+}
+
+// Reads of pages that a write left behind do not reach the mount. A file that lost its
+// pages for that would be slow, and its mappings could miss a concurrent write.
+func databaseIsNoJournal(t *testing.T, a, _ probe.Dir) {
+	page := strings.Repeat("x", os.Getpagesize())
+	for range 5 {
+		file := probe.Open(t, a.Path("f"), os.O_RDWR|os.O_CREATE)
+		probe.WriteAt(t, file, page, 0)
+		memory, err := unix.Mmap(probe.Fd(file), 0, len(page), unix.PROT_READ, unix.MAP_SHARED)
+		require.NoError(t, err)
+		var resident byte
+		_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(page)), uintptr(unsafe.Pointer(&resident)))
+		require.NoError(t, unix.Munmap(memory))
+		require.Zero(t, errno)
+		require.EqualValues(t, 1, resident&1)
+		require.NoError(t, cmp.Or(file.Close(), os.Remove(a.Path("f"))))
+	}
 }
 
 func parentIsRenamed(t *testing.T, a, b probe.Dir) {

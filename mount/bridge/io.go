@@ -60,6 +60,9 @@ func (b *Bridge) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32
 		Append: flags&syscall.O_APPEND != 0, ClearSetID: in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0,
 	})
 	b.noteSize(h, in.Offset+uint64(w.Count), false)
+	if !direct {
+		b.notePagedWrite(h, in.Offset, uint64(len(data)))
+	}
 	if direct || err != nil || w.End != in.Offset+uint64(len(data)) {
 		b.bypass(h)
 	}

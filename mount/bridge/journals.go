@@ -1,6 +1,10 @@
 package bridge
 
-import "github.com/hanwen/go-fuse/v2/fuse"
+import (
+	"os"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
 
 // Journals and lock files are made again and again under one name, open for reading
 // too, and never read. Pages only cost them requests: the kernel splits their writes,
@@ -17,6 +21,16 @@ func (b *Bridge) isJournal(place uint64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return *b.journals.at(place) == place && b.conn.Has(fuse.CAP_DIRECT_IO_ALLOW_MMAP)
+}
+
+// notePagedWrite counts a file as read once a write has filled a page: the kernel
+// keeps that page, and serves reads of it without a request.
+func (b *Bridge) notePagedWrite(h *handle, offset, length uint64) {
+	if page := uint64(os.Getpagesize()); (offset+page-1)/page < (offset+length)/page {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		h.read = true
+	}
 }
 
 // learn notes how a handle was used, as it is released.
