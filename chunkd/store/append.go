@@ -92,7 +92,7 @@ func (s *Store) Create(id, stamp uint64) (*Appender, error) {
 		return nil, blockError(id, f.disk.err)
 	}
 	r.disk, r.pinned = f.disk, f.retain()
-	s.insertLocked(r)
+	s.replicas[r.ID] = r
 	s.noteLocked(r)
 	return &Appender{tail: tail{store: s, file: f}, replica: r}, nil
 }
@@ -132,7 +132,9 @@ func (a *Appender) Append(records []byte) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.resizeLocked(r, a.Length())
+	if !r.removed {
+		r.Length = a.Length()
+	}
 	s.scheduleLocked(r)
 	r.disk.appended += len(records)
 	return nil

@@ -96,7 +96,7 @@ func (s *Store) replace(old, r *replica) error {
 	if old != nil {
 		s.removeLocked(old)
 	}
-	s.insertLocked(r)
+	s.replicas[r.ID] = r
 	s.noteLocked(r)
 	return nil
 }

@@ -124,7 +124,7 @@ func (s *Store) adopt(r *replica) {
 		if loser != nil {
 			s.removeLocked(loser)
 		}
-		s.insertLocked(r)
+		s.replicas[r.ID] = r
 	} else {
 		loser = r
 	}

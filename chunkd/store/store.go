@@ -104,7 +104,6 @@ type Store struct {
 	tombstones *simplelru.LRU[uint64, struct{}]
 	files      *simplelru.LRU[*replica, *File]
 	evicted    []*File // to be released by unlock
-	stored     uint64  // the sum of the replicas' lengths
 }
 
 // Open loads the replicas in cfg.Dirs. One that was open at an unclean stop is
@@ -240,18 +239,6 @@ func (s *Store) Changes() (changed []Replica, gone []uint64) {
 
 func (s *Store) noteLocked(r *replica) { s.unreported[r.ID] = struct{}{} }
 
-func (s *Store) insertLocked(r *replica) {
-	s.replicas[r.ID] = r
-	s.stored += r.Length
-}
-
-func (s *Store) resizeLocked(r *replica, length uint64) {
-	if !r.removed {
-		s.stored += length - r.Length
-		r.Length = length
-	}
-}
-
 // removeLocked forgets a replica. Its file is the caller's concern.
 func (s *Store) removeLocked(r *replica) {
 	if r.removed {
@@ -259,7 +246,6 @@ func (s *Store) removeLocked(r *replica) {
 	}
 	r.removed, r.Finalized = true, true
 	delete(s.replicas, r.ID)
-	s.stored -= r.Length
 	s.tombstones.Add(r.ID, struct{}{})
 	s.unpinLocked(r)
 	s.files.Remove(r)

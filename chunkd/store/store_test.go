@@ -148,7 +148,7 @@ func TestOpenReplicaIsReadableAndSurvivesARestart(t *testing.T) {
 	r = r.restart()
 	require.NotContains(t, r.ops, OpRead, "a clean start reads no replica")
 	require.Equal(t, []Replica{{ID: 7, Stamp: 1, Length: 5 << 20, Synced: 5 << 20, Finalized: true}}, r.List())
-	require.EqualValues(t, packet.Encoded(5<<20), r.Usage().Used)
+	require.EqualValues(t, len(r.List()), r.Usage().Replicas)
 	requireSize(t, files(t, r.cfg)[0], 5<<20)
 }
 
@@ -233,7 +233,7 @@ func TestBackgroundSyncIsReported(t *testing.T) {
 	require.Empty(t, changed)
 	require.Equal(t, []uint64{1}, gone)
 	require.Empty(t, files(t, r.cfg))
-	require.Zero(t, r.Usage().Used)
+	require.Zero(t, r.Usage().Replicas)
 }
 
 func TestSealFencesAndCuts(t *testing.T) {

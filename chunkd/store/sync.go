@@ -124,7 +124,7 @@ func (s *Store) fence(r *replica, stamp, length uint64) error {
 		return blockError(r.ID, ErrStale)
 	}
 	r.Stamp, r.Finalized, r.Synced = stamp, true, min(r.Synced, length)
-	s.resizeLocked(r, min(r.Length, length))
+	r.Length = min(r.Length, length)
 	s.noteLocked(r)
 	return nil
 }
