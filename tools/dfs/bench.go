@@ -82,16 +82,7 @@ func (b *benchCommand) run(cmd *cobra.Command, args []string) error {
 }
 
 func (b *benchCommand) withClient(ctx context.Context, use func(*client.Client) error) error {
-	connecting, cancel := context.WithTimeout(ctx, libraryPatience)
-	defer cancel()
-	c, err := client.Connect(connecting, client.Config{Masters: b.masterList, KeyFile: b.keyFile, Log: b.logger()})
-	if err != nil {
-		return err
-	}
-	err = use(c)
-	leaving, cancel := context.WithTimeout(context.WithoutCancel(ctx), libraryPatience)
-	defer cancel()
-	return errors.Join(err, c.Close(leaving))
+	return b.withSession(ctx, libraryPatience, client.Config{}, use)
 }
 
 // measure prints the results so far also when a workload fails.

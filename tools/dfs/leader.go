@@ -126,21 +126,22 @@ func follow[T any](ctx context.Context, s *leaderSettings,
 	return errors.New(status.Convert(err).Message())
 }
 
-// withClient lends a session of the process's user.
+// withClient lends a session with the process's user and umask.
 func (s *leaderSettings) withClient(ctx context.Context, work func(*client.Client) error) error {
-	return s.withClientAs(ctx, nil, work)
+	return s.withSession(ctx, s.timeout, client.Config{Umask: new(fs.FileMode(files.Umask()))}, work)
 }
 
-// withClientAs lends a session. The timeout bounds its start and its end, not the work.
-func (s *leaderSettings) withClientAs(ctx context.Context, user *client.User, work func(*client.Client) error) error {
-	connecting, cancel := context.WithTimeout(ctx, s.timeout)
+// withSession lends a session. The timeout bounds its start and its end, not the work.
+func (s *settings) withSession(ctx context.Context, timeout time.Duration, config client.Config, work func(*client.Client) error) error {
+	connecting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	c, err := client.Connect(connecting, client.Config{Masters: s.masterList, KeyFile: s.keyFile, User: user, Umask: new(fs.FileMode(files.Umask())), Log: s.logger()})
+	config.Masters, config.KeyFile, config.Log = s.masterList, s.keyFile, s.logger()
+	c, err := client.Connect(connecting, config)
 	if err != nil {
 		return err
 	}
 	err = work(c)
-	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	return errors.Join(err, c.Close(closing))
 }

@@ -124,7 +124,7 @@ func newQuotaGetCommand() *cobra.Command {
 // showQuota asks over a session, which restricted credentials can too.
 func showQuota(cmd *cobra.Command, s *leaderSettings, dir string, asJSON bool) error {
 	var quota client.Quota
-	err := s.withClientAs(cmd.Context(), new(client.User), func(c *client.Client) (err error) {
+	err := s.withSession(cmd.Context(), s.timeout, client.Config{User: new(client.User)}, func(c *client.Client) (err error) {
 		var ok bool
 		if quota, ok, err = c.Quota(cmd.Context(), dir); err == nil && !ok {
 			return fmt.Errorf("%q has no quota of its own", dir)
