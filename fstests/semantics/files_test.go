@@ -7,10 +7,8 @@ import (
 	"net"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
@@ -26,8 +24,6 @@ func TestFiles(t *testing.T) {
 	pair.Check("parent is renamed", parentIsRenamed)
 	pair.Check("nameless", namelessFiles)
 	pair.Check("links from both mounts", linksFromBothMounts)
-	pair.Check("a journal that is read after all", journalThatIsRead)
-	pair.Check("a database is no journal", databaseIsNoJournal)
 	pair.Check("O_DIRECT", directIO)
 	pair.Check("FIFOs and sockets", fifosAndSockets)
 	pair.Check("copy of a file that grew elsewhere", copyOfAGrownFile)
@@ -40,45 +36,6 @@ func overwriteTruncateExtend(t *testing.T, a, b probe.Dir) {
 	require.NoError(t, cmp.Or(file.Truncate(800_000), file.Truncate(900_000)))
 	for _, dir := range []probe.Dir{a, b} {
 		probe.SameBytes(t, append(bs, make([]byte, 100_000)...), probe.Get(t, dir.Path("f")))
-	}
-}
-
-// The mount takes a file for a journal if its predecessors were never read.
-func journalThatIsRead(t *testing.T, a, b probe.Dir) {
-	for range 3 {
-		file := probe.Open(t, a.Path("f"), os.O_RDWR|os.O_CREATE)
-		probe.WriteAt(t, file, "unread", 0)
-		require.NoError(t, cmp.Or(file.Close(), os.Remove(a.Path("f"))))
-	}
-	file := probe.Open(t, a.Path("f"), os.O_RDWR|os.O_CREATE)
-	probe.WriteAt(t, file, "one", 0)
-	memory, err := unix.Mmap(probe.Fd(file), 0, 3, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	require.NoError(t, err)
-	require.Equal(t, "one", string(memory))
-	probe.WriteAt(t, file, "two", 0)
-	require.Equal(t, "two", string(memory))
-	memory[2] = 'i'
-	got, err := io.ReadAll(file)
-	require.NoError(t, cmp.Or(err, unix.Munmap(memory)))
-	require.Equal(t, "twi", string(got))
-	require.Equal(t, "twi", string(probe.Get(t, b.Path("f"))))
-}
-
-// Reads of pages that a write left behind do not reach the mount. A file that lost its
-// pages for that would be slow, and its mappings could miss a concurrent write.
-func databaseIsNoJournal(t *testing.T, a, _ probe.Dir) {
-	page := strings.Repeat("x", os.Getpagesize())
-	for range 5 {
-		file := probe.Open(t, a.Path("f"), os.O_RDWR|os.O_CREATE)
-		probe.WriteAt(t, file, page, 0)
-		memory, err := unix.Mmap(probe.Fd(file), 0, len(page), unix.PROT_READ, unix.MAP_SHARED)
-		require.NoError(t, err)
-		var resident byte
-		_, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&memory[0])), uintptr(len(page)), uintptr(unsafe.Pointer(&resident)))
-		require.NoError(t, unix.Munmap(memory))
-		require.Zero(t, errno)
-		require.EqualValues(t, 1, resident&1)
-		require.NoError(t, cmp.Or(file.Close(), os.Remove(a.Path("f"))))
 	}
 }
 

@@ -31,12 +31,11 @@ type Bridge struct {
 	stop     context.CancelFunc
 	watching sync.WaitGroup
 
-	mu       sync.Mutex
-	nodes    map[uint64]*node
-	handles  map[uint64]*handle
-	lastFh   uint64
-	aliases  aliases
-	journals journals
+	mu      sync.Mutex
+	nodes   map[uint64]*node
+	handles map[uint64]*handle
+	lastFh  uint64
+	aliases aliases
 }
 
 // Options is what the bridge needs agreed with the kernel.

@@ -10,8 +10,6 @@ import (
 	"github.com/dfs/dfs/client/vfs"
 )
 
-const opRead = 15 // FUSE_READ
-
 // use returns the handle of a request, which may be about to fill pages.
 func (b *Bridge) use(in *fuse.InHeader, fh uint64, fillsPages bool) *handle {
 	b.mu.Lock()
@@ -19,7 +17,6 @@ func (b *Bridge) use(in *fuse.InHeader, fh uint64, fillsPages bool) *handle {
 	h := b.handles[fh]
 	h.node.unsettled = time.Time{}
 	h.node.news.heardFrom(in.Pid)
-	h.read = h.read || in.Opcode == opRead
 	h.node.hasPages = h.node.hasPages || fillsPages
 	return h
 }
@@ -60,9 +57,6 @@ func (b *Bridge) Write(_ <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32
 		Append: flags&syscall.O_APPEND != 0, ClearSetID: in.WriteFlags&fuse.WRITE_KILL_SUIDGID != 0,
 	})
 	b.noteSize(h, in.Offset+uint64(w.Count), false)
-	if !direct {
-		b.notePagedWrite(h, in.Offset, uint64(len(data)))
-	}
 	if direct || err != nil || w.End != in.Offset+uint64(len(data)) {
 		b.bypass(h)
 	}

@@ -28,7 +28,7 @@ type listing struct {
 func (b *Bridge) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
 	file, err := b.fs.Open(b.conn.Context(&in.InHeader), b.callerOf(&in.InHeader), b.ino(in.NodeId), vfs.OpenOptions{Access: posix.Read})
 	if err == nil {
-		b.addHandle(file, syscall.O_RDONLY|syscall.O_DIRECTORY, 0, out)
+		b.addHandle(file, syscall.O_RDONLY|syscall.O_DIRECTORY, out)
 		out.OpenFlags = 0
 	}
 	return b.status(err)

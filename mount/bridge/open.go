@@ -23,9 +23,6 @@ type handle struct {
 	direct bool
 	// readable handles can be mapped or spliced from.
 	readable bool
-	// madeAt is the place of the file that the handle created. The bridge's mutex guards read.
-	madeAt uint64
-	read   bool
 
 	mu sync.Mutex
 	// owners has those who took record locks through the handle and have not closed it.
@@ -47,10 +44,9 @@ func optionsOf(flags, fuseFlags uint32) vfs.OpenOptions {
 
 // addHandle lets writers that cannot map the file go past the pages, which saves a
 // copy. Appends must: the kernel would split them at pages, by a size that may be stale.
-func (b *Bridge) addHandle(file *vfs.File, flags uint32, madeAt uint64, out *fuse.OpenOut) {
+func (b *Bridge) addHandle(file *vfs.File, flags uint32, out *fuse.OpenOut) {
 	access := posix.OpenAccess(flags)
 	h := &handle{file: file, direct: access == posix.Write || access&posix.Write != 0 && flags&syscall.O_APPEND != 0}
-	h.madeAt, h.direct = madeAt, h.direct || madeAt != 0 && b.isJournal(madeAt)
 	h.readable = access&posix.Read != 0 && flags&syscall.O_DIRECTORY == 0
 	if out.OpenFlags = fuse.FOPEN_KEEP_CACHE; h.direct {
 		out.OpenFlags |= fuse.FOPEN_DIRECT_IO
@@ -71,7 +67,7 @@ func (b *Bridge) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fus
 	if options.Truncate && options.ClearSetID {
 		_ = b.conn.InvalidateAttrs(in.NodeId) // the kernel does not expect the mode to change
 	}
-	if b.addHandle(file, in.Flags, 0, out); options.Truncate {
+	if b.addHandle(file, in.Flags, out); options.Truncate {
 		b.noteSize(b.handle(out.Fh), 0, true)
 	}
 	return fuse.OK
@@ -90,11 +86,8 @@ func (b *Bridge) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *
 		OrExisting: in.Flags&syscall.O_EXCL == 0,
 	}
 	file, a, err := b.fs.Create(ctx, b.callerOf(&in.InHeader), req, posix.OpenAccess(in.Flags))
-	var madeAt uint64
 	if err == nil && file == nil {
 		file, a, err = b.openExisting(ctx, in, a)
-	} else if name != "" {
-		madeAt = placeOf(req.Dir, name)
 	}
 	if err != nil {
 		return b.status(err)
@@ -111,7 +104,7 @@ func (b *Bridge) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, out *
 		n.unsettled = time.Now().Add(wait)
 		b.mu.Unlock()
 	}
-	b.addHandle(file, in.Flags, madeAt, &out.OpenOut)
+	b.addHandle(file, in.Flags, &out.OpenOut)
 	return fuse.OK
 }
 
@@ -159,7 +152,6 @@ func (b *Bridge) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	b.mu.Lock()
 	h := b.handles[in.Fh]
 	delete(b.handles, in.Fh)
-	b.journals.learn(h)
 	b.mu.Unlock()
 	// Nobody hears of errors here, and an unlock is sent again until it is answered.
 	ctx := b.conn.Context(&in.InHeader)
