@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"math"
 	"time"
 
 	"github.com/dfs/dfs/proto/pb"
@@ -49,9 +50,23 @@ func (v *FS) PromiseAttr(a *Attr) time.Duration {
 	if n == nil || n.revision != a.revision {
 		return 0
 	}
-	n.attrsUntil = now + left + slack
+	n.attrsUntil = max(n.attrsUntil, now+left+slack)
 	n.promises++
 	return left
+}
+
+// PromiseListing returns a number that changes with a directory. InvalidateAttrs comes
+// before another client changes it. Zero means no promise, as for more than so many entries.
+func (v *FS) PromiseListing(dir, most uint64) (revision uint64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	n, _, _ := v.promisable(dir)
+	if n == nil || n.stored.Children > most {
+		return 0
+	}
+	n.attrsUntil = math.MaxInt64
+	n.promises++
+	return n.revision
 }
 
 // PromiseAttrBriefly is for replies that an invalidation might overtake. It returns

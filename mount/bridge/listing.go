@@ -26,10 +26,11 @@ type listing struct {
 
 // OpenDir implements fuse.RawFileSystem.
 func (b *Bridge) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	file, err := b.fs.Open(b.conn.Context(&in.InHeader), b.callerOf(&in.InHeader), b.ino(in.NodeId), vfs.OpenOptions{Access: posix.Read})
+	ctx := b.conn.Context(&in.InHeader)
+	file, err := b.fs.Open(ctx, b.callerOf(&in.InHeader), b.ino(in.NodeId), vfs.OpenOptions{Access: posix.Read})
 	if err == nil {
 		b.addHandle(file, syscall.O_RDONLY|syscall.O_DIRECTORY, out)
-		out.OpenFlags = 0
+		out.OpenFlags = b.keepListing(ctx, b.handle(out.Fh), in.Pid)
 	}
 	return b.status(err)
 }
@@ -86,6 +87,9 @@ func (b *Bridge) list(in *fuse.ReadIn, add func(fuse.DirEntry) bool) error {
 	if in.Offset < 1 && !add(fuse.DirEntry{Name: ".", Ino: dir, Mode: syscall.S_IFDIR, Off: 1}) ||
 		in.Offset < 2 && !add(fuse.DirEntry{Name: "..", Ino: parent, Mode: syscall.S_IFDIR, Off: 2}) {
 		return nil
+	}
+	if in.Offset >= dots && (len(l.page) == 0 || l.page[0].Cookie > l.newest) {
+		return b.completeListing(ctx, h)
 	}
 	for _, e := range l.page {
 		if e.Cookie > l.newest || !add(fuse.DirEntry{Name: e.Name, Ino: e.Ino, Mode: e.Type, Off: e.Cookie + dots}) {

@@ -34,6 +34,7 @@ func (b *Bridge) Lookup(_ <-chan struct{}, h *fuse.InHeader, name string, out *f
 		return fuse.Status(syscall.ESTALE)
 	}
 	dir := b.ino(h.NodeId)
+	b.noteLookup(dir, h.Pid)
 	a, err := b.fs.Lookup(b.conn.Context(h), b.callerOf(h), dir, name)
 	switch {
 	case err == nil:

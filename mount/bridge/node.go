@@ -45,6 +45,8 @@ type node struct {
 	asked  time.Time
 	// news is a reply with another client's changes, which an invalidation would void.
 	news delivery
+
+	kept keptListing
 }
 
 // remember counts a lookup, and reports whether the attributes may be cached.
@@ -85,10 +87,14 @@ func (b *Bridge) InvalidateAttrs(ino uint64) {
 		b.mu.Lock()
 		n := b.nodes[ino]
 		settled := n == nil || time.Now().After(n.unsettled)
+		invalidate := b.conn.InvalidateAttrs
+		if n != nil && n.kept.user != nil {
+			invalidate = b.conn.InvalidatePages // a directory's are never locked during a request
+		}
 		b.mu.Unlock()
 		// If the kernel lacks an inode that it has not forgotten, either the reply that
 		// introduces it or the FORGET is still on its way.
-		if n == nil || settled && !errors.Is(b.conn.InvalidateAttrs(b.nodeID(ino)), syscall.ENOENT) {
+		if n == nil || settled && !errors.Is(invalidate(b.nodeID(ino)), syscall.ENOENT) {
 			return
 		}
 	}

@@ -152,6 +152,9 @@ func (b *Bridge) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	b.mu.Lock()
 	h := b.handles[in.Fh]
 	delete(b.handles, in.Fh)
+	if h.node.kept.user == h {
+		h.node.kept.user = nil
+	}
 	b.mu.Unlock()
 	// Nobody hears of errors here, and an unlock is sent again until it is answered.
 	ctx := b.conn.Context(&in.InHeader)
