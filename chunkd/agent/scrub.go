@@ -4,6 +4,8 @@ import (
 	"context"
 	"math/rand/v2"
 	"time"
+
+	"github.com/dfs/dfs/internal/wake"
 )
 
 // maxScrubPause makes a chunkd with few replicas check them more often.
@@ -18,7 +20,7 @@ func (a *Agent) Scrub(ctx context.Context, period time.Duration) {
 		rand.Shuffle(len(replicas), func(i, j int) { replicas[i], replicas[j] = replicas[j], replicas[i] })
 		pause := min(period/time.Duration(len(replicas)+1), maxScrubPause)
 		for _, replica := range replicas {
-			if !sleep(ctx, pause) {
+			if wake.Sleep(ctx, pause) != nil {
 				return
 			}
 			if now, ok := a.Store.Get(replica.ID); !ok || !now.Finalized || now.Corrupt {
@@ -28,17 +30,8 @@ func (a *Agent) Scrub(ctx context.Context, period time.Duration) {
 				a.Log.WithField("block", replica.ID).WithError(err).Debug("a replica failed its scrub")
 			}
 		}
-		if !sleep(ctx, pause) {
+		if wake.Sleep(ctx, pause) != nil {
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

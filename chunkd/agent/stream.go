@@ -6,6 +6,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -17,7 +18,7 @@ type stream struct {
 	*Agent
 	rpc pb.Nodes_AttendClient
 	// prompt asks for a message to be sent.
-	prompt chan struct{}
+	prompt wake.Signal
 	fences chan struct{}
 	report fullReport
 	// composing maps each block that is being composed to a func() that stops that.
@@ -49,7 +50,7 @@ func (a *Agent) attend(ctx context.Context, leader pb.NodesClient, heard func())
 	if err := rpc.Send(&pb.FromNode{Registration: a.registration()}); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	s := &stream{Agent: a, rpc: rpc, prompt: make(chan struct{}, 1), fences: make(chan struct{}, maxFences)}
+	s := &stream{Agent: a, rpc: rpc, prompt: wake.NewSignal(), fences: make(chan struct{}, maxFences)}
 	startSending := sync.OnceFunc(func() { workers.Go(func() { s.send(ctx) }) })
 	for {
 		message, err := rpc.Recv()
@@ -69,15 +70,8 @@ func (a *Agent) attend(ctx context.Context, leader pb.NodesClient, heard func())
 		if task := message.GetTask(); task != nil {
 			workers.Go(func() { s.finish(task, s.run(ctx, task)) }) // The master bounds their number.
 		} else {
-			s.promptSending()
+			s.prompt.Raise()
 		}
-	}
-}
-
-func (s *stream) promptSending() {
-	select {
-	case s.prompt <- struct{}{}:
-	default:
 	}
 }
 
@@ -85,7 +79,7 @@ func (s *stream) finish(task *pb.Task, err error) {
 	s.finishedMu.Lock()
 	s.finished = append(s.finished, outcome{task, err})
 	s.finishedMu.Unlock()
-	s.promptSending()
+	s.prompt.Raise()
 }
 
 // send is the only place that reads the state of replicas for the master, which

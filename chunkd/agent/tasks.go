@@ -38,7 +38,7 @@ func (s *stream) fence(ctx context.Context, block *pb.Block) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	_, err := s.Store.Seal(block.GetId(), block.GetStamp(), store.KeepLength)
+	_, err := s.Store.Seal(block.GetId(), block.GetStamp())
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrStale) {
 		return nil // Either way it takes no appends.
 	}

@@ -47,10 +47,7 @@ func (s *Store) takeDue(d *disk, b *burst) (due []*replica) {
 
 func (s *Store) scheduleLocked(r *replica) {
 	if len(r.disk.dirty) == 0 {
-		select {
-		case r.disk.wake <- struct{}{}:
-		default:
-		}
+		r.disk.wake.Raise()
 	}
 	r.disk.dirty[r] = struct{}{}
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/internal/quick"
+	"github.com/dfs/dfs/internal/wake"
 )
 
 // Op labels a disk call for Config.Intercept.
@@ -34,7 +35,7 @@ type disk struct {
 	device    uint64
 	reserve   int64
 	intercept func(Op, string) error
-	wake      chan struct{}
+	wake      wake.Signal
 	// quick is nil beside other disks, which must carry on if this one hangs.
 	quick *quick.Disk
 
@@ -48,7 +49,7 @@ type disk struct {
 func newDisk(dir string, cfg Config) *disk {
 	d := &disk{
 		dir: dir, blocks: filepath.Join(dir, blocksDir), reserve: cfg.Reserve, intercept: cfg.Intercept,
-		wake: make(chan struct{}, 1), dirty: map[*replica]struct{}{},
+		wake: wake.NewSignal(), dirty: map[*replica]struct{}{},
 	}
 	if len(cfg.Dirs) == 1 {
 		d.quick = new(quick.Disk)

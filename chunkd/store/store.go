@@ -8,7 +8,6 @@ package store
 import (
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,9 +30,6 @@ const (
 )
 
 const (
-	// KeepLength makes Seal cut nothing.
-	KeepLength = math.MaxUint64
-
 	defaultSyncDelay = 700 * time.Millisecond
 	cachedFiles      = 512
 	// A writer that is late by this many deletions creates a stray replica,

@@ -170,7 +170,7 @@ func TestOrderOfDiskCalls(t *testing.T) {
 	require.NoError(t, r.Verify(1, unpaced))
 	require.NoError(t, a.Append(records(1, a.Length(), 1)))
 	require.Equal(t, []Op{OpSync, OpRename, OpSyncDir, OpTruncate}, r.during(func() {
-		_, err := r.Seal(1, 2, KeepLength)
+		_, err := r.Seal(1, 2)
 		require.NoError(t, err)
 	}))
 	require.Equal(t, []Op{OpStat, OpOpen, OpStat, OpWrite, OpTruncate, OpSync, OpRename, OpSyncDir, OpRemove, OpSyncDir},
@@ -236,19 +236,20 @@ func TestBackgroundSyncIsReported(t *testing.T) {
 	require.Zero(t, r.Usage().Replicas)
 }
 
-func TestSealFencesAndCuts(t *testing.T) {
+func TestSealFences(t *testing.T) {
 	r := newRig(t, Config{})
 	a := r.create(1, 4096)
-	want := Replica{ID: 1, Stamp: 5, Length: 1024, Synced: 1024, Finalized: true}
-	for _, length := range []uint64{1000, 1024, 8192, KeepLength} {
-		got, err := r.Seal(1, 5, length)
+	want := Replica{ID: 1, Stamp: 5, Length: 4096, Synced: 4096, Finalized: true}
+	for range 2 {
+		got, err := r.Seal(1, 5)
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 	}
 	require.ErrorIs(t, a.Append(records(1, 4096, 1)), ErrStale)
-	require.ErrorIs(t, a.Sync(), ErrStale)
+	_, err := a.State()
+	require.ErrorIs(t, err, ErrStale)
 	a.Close()
-	_, err := r.Seal(1, 4, 0)
+	_, err = r.Seal(1, 4)
 	require.ErrorIs(t, err, ErrStale)
 	require.Equal(t, want, newRig(t, r.snapshot()).replica(1))
 }
@@ -260,7 +261,7 @@ func TestBlocksAreNotCreatedTwice(t *testing.T) {
 	r.create(2, 1).Close()
 	require.NoError(t, r.Delete(1))
 	require.ErrorIs(t, a.Append(records(1, 512, 1)), ErrStale)
-	_, err := r.Seal(3, 2, 0)
+	_, err := r.Seal(3, 2)
 	require.ErrorIs(t, err, ErrNotFound)
 	for id := uint64(1); id <= 3; id++ {
 		_, err := r.Create(id, 9)
@@ -431,7 +432,7 @@ func TestConcurrentCallsOnOneBlockLeaveOneSoundFile(t *testing.T) {
 			for a.Length() < 1<<16 && a.Append(records(id, a.Length(), 512)) == nil && a.Sync() == nil {
 			}
 		})
-		group.Go(func() { _, _ = r.Seal(id, 2, 1024) })
+		group.Go(func() { _, _ = r.Seal(id, 2) })
 		group.Go(func() { _ = r.Verify(id, unpaced) })
 		group.Go(func() { _ = r.importBlock(id, 2, 1024, nil) })
 		if id%2 == 0 {

@@ -54,7 +54,7 @@ func (s *Store) flush(r *replica, enough uint64) (Replica, error) {
 		r.linked = true
 	}
 	s.mu.Lock()
-	r.Synced = min(info.Length, r.Length)
+	r.Synced = info.Length
 	s.noteLocked(r)
 	s.mu.Unlock()
 	return s.describe(r)
@@ -64,7 +64,7 @@ func (s *Store) flush(r *replica, enough uint64) (Replica, error) {
 func (s *Store) settle(r *replica) error {
 	r.flushing.Lock()
 	defer r.flushing.Unlock()
-	info, err := s.flush(r, KeepLength)
+	info, err := s.flush(r, packet.MaxOffset)
 	if err != nil || !info.Finalized || info.Synced < info.Length || fileName(info) == r.name {
 		return err
 	}
@@ -92,9 +92,9 @@ func (r *replica) record(info Replica) error {
 	return r.disk.truncate(name, packet.Encoded(info.Length))
 }
 
-// Seal fences a replica's writer, cuts the replica to length if it is longer,
-// and puts it on disk under stamp. If there is none, its creation is fenced.
-func (s *Store) Seal(id, stamp, length uint64) (Replica, error) {
+// Seal fences a replica's writer, and puts it on disk under stamp. If there is none,
+// its creation is fenced.
+func (s *Store) Seal(id, stamp uint64) (Replica, error) {
 	naming := s.lockName(id)
 	s.mu.Lock()
 	r := s.replicas[id]
@@ -106,7 +106,7 @@ func (s *Store) Seal(id, stamp, length uint64) (Replica, error) {
 	if r == nil {
 		return Replica{}, blockError(id, ErrNotFound)
 	}
-	if err := s.fence(r, stamp, packet.Pad(min(length, packet.MaxOffset))); err != nil {
+	if err := s.fence(r, stamp); err != nil {
 		return Replica{}, err
 	}
 	if err := s.settle(r); err != nil {
@@ -115,7 +115,7 @@ func (s *Store) Seal(id, stamp, length uint64) (Replica, error) {
 	return s.describe(r)
 }
 
-func (s *Store) fence(r *replica, stamp, length uint64) error {
+func (s *Store) fence(r *replica, stamp uint64) error {
 	r.appending.Lock()
 	defer r.appending.Unlock()
 	s.mu.Lock()
@@ -123,8 +123,7 @@ func (s *Store) fence(r *replica, stamp, length uint64) error {
 	if stamp < r.Stamp {
 		return blockError(r.ID, ErrStale)
 	}
-	r.Stamp, r.Finalized, r.Synced = stamp, true, min(r.Synced, length)
-	r.Length = min(r.Length, length)
+	r.Stamp, r.Finalized = stamp, true
 	s.noteLocked(r)
 	return nil
 }

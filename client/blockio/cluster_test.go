@@ -261,7 +261,7 @@ func (c *cluster) awaitSeal(block uint64) (seal *pb.SealBlock) {
 
 // rot damages the chunk at offset.
 func (c *cluster) rot(n *node, block, offset uint64) {
-	_, err := n.store.Seal(block, 2, store.KeepLength) // so that the name stays
+	_, err := n.store.Seal(block, 2) // so that the name stays
 	require.NoError(c.t, err)
 	names, _ := filepath.Glob(filepath.Join(n.dir, "blocks", fmt.Sprintf("%016x-*", block)))
 	require.Len(c.t, names, 1)

@@ -190,7 +190,7 @@ func TestBlockTakenByTheMasterBlamesNobody(t *testing.T) {
 	f := new(file).append(w, 1, 10, false)
 	w.Abandon(f.ranges(t)[0].Block)
 	require.EqualValues(t, 2, f.append(w, 1, 10, false).ranges(t)[1].Block)
-	_, err := c.nodes[1].store.Seal(2, 5, store.KeepLength)
+	_, err := c.nodes[1].store.Seal(2, 5)
 	require.NoError(t, err)
 	require.EqualValues(t, 3, f.append(w, 1, 10, false).ranges(t)[2].Block)
 	require.Empty(t, c.awaitSeal(1).GetFailed())

@@ -14,6 +14,7 @@ import (
 	"github.com/dfs/dfs/internal/masters"
 	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/proto/pb"
 	"github.com/dfs/dfs/proto/stream"
 )
@@ -58,7 +59,7 @@ type Session struct {
 	// admitted has an element for each ordinary call in flight.
 	admitted chan struct{}
 	// urgent asks for the queued returns to be sent.
-	urgent  chan struct{}
+	urgent  wake.Signal
 	surveys chan *pb.Survey
 
 	// mu also orders the messages on the stream, which is nil between links.
@@ -84,7 +85,7 @@ func New(config Config, holder Holder) *Session {
 	}
 	s := &Session{
 		config: config, holder: holder, pool: masters.New(config.Key, config.Masters), born: time.Now(),
-		admitted: make(chan struct{}, pb.MaxSlots/2), urgent: make(chan struct{}, 1), surveys: make(chan *pb.Survey, 1),
+		admitted: make(chan struct{}, pb.MaxSlots/2), urgent: wake.NewSignal(), surveys: make(chan *pb.Survey, 1),
 		pending: map[uint64]*Call{}, hello: &pb.Hello{Name: config.Name},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
@@ -124,10 +125,7 @@ func (s *Session) Return(r *pb.Return, urgent bool) {
 	urgent = urgent || len(s.returns) >= batch
 	s.mu.Unlock()
 	if urgent {
-		select {
-		case s.urgent <- struct{}{}:
-		default:
-		}
+		s.urgent.Raise()
 	}
 }
 

@@ -96,7 +96,7 @@ func (v *FS) absorb(request *pb.Request, reply *pb.Reply) {
 		v.blocks.Learn(reply.Blocks)
 	}
 	if v.overfull() {
-		v.nudge()
+		v.chores.Raise()
 	}
 }
 

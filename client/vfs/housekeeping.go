@@ -22,13 +22,6 @@ func (v *FS) overfull() bool {
 	return len(v.inodes) > maxInodes || v.names > maxNames || v.extents > maxExtents
 }
 
-func (v *FS) nudge() {
-	select {
-	case v.chores <- struct{}{}:
-	default:
-	}
-}
-
 func (v *FS) keepHouse() {
 	ticker := time.NewTicker(housekeepingPeriod)
 	defer ticker.Stop()

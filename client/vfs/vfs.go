@@ -30,6 +30,7 @@ import (
 	"github.com/dfs/dfs/client/session"
 	"github.com/dfs/dfs/internal/posix"
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -65,7 +66,7 @@ type FS struct {
 	stop         context.CancelFunc
 	background   sync.WaitGroup
 	// chores wakes the housekeeper before its time.
-	chores chan struct{}
+	chores wake.Signal
 	meters meters
 
 	mu     sync.Mutex
@@ -103,7 +104,7 @@ func Connect(ctx context.Context, config Config) (*FS, error) {
 		config.Name = fmt.Sprintf("%s[%d]", host, os.Getpid())
 	}
 	v := &FS{
-		log: config.Log, chores: make(chan struct{}, 1), memory: memory{limit: int(config.Memory)},
+		log: config.Log, chores: wake.NewSignal(), memory: memory{limit: int(config.Memory)},
 		restrictions: restrictionsOf(config.Key.Credential()),
 		inodes:       map[uint64]*inode{}, dirty: map[*inode]struct{}{}, shared: map[uint32]*blockio.Writer{},
 	}

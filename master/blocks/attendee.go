@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -33,10 +34,10 @@ type attendee struct {
 	cancel context.CancelCauseFunc
 	// gone is closed once nothing more from this stream takes effect.
 	gone      chan struct{}
-	heartbeat signal
+	heartbeat wake.Signal
 	outbox    chan *pb.ToNode
 	doomed    *backlog
-	purge     signal
+	purge     wake.Signal
 	// listing is held over a full report.
 	listing sync.Mutex
 
@@ -57,8 +58,8 @@ type call struct {
 // attend serves a chunkd until its stream or the reign ends.
 func (m *Manager) attend(stream nodeStream, peer netip.Addr) error {
 	a := &attendee{
-		gone: make(chan struct{}), heartbeat: newSignal(), outbox: make(chan *pb.ToNode),
-		doomed: newBacklog(), purge: newSignal(), pending: map[uint64]*call{},
+		gone: make(chan struct{}), heartbeat: wake.NewSignal(), outbox: make(chan *pb.ToNode),
+		doomed: newBacklog(), purge: wake.NewSignal(), pending: map[uint64]*call{},
 	}
 	a.ctx, a.cancel = context.WithCancelCause(stream.Context())
 	defer context.AfterFunc(m.life, func() { a.cancel(errors.New("this master no longer leads")) })()

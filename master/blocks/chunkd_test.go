@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/proto/packet"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -114,7 +115,7 @@ func (n *chunkd) answer(p *pipe) {
 		case <-p.ctx.Done():
 			return
 		case message := <-p.down:
-			if message.GetTask().GetKind() == pb.Task_COPY && sleep(p.ctx, time.Millisecond) != nil {
+			if message.GetTask().GetKind() == pb.Task_COPY && wake.Sleep(p.ctx, time.Millisecond) != nil {
 				return
 			}
 			n.locked(func() {
@@ -237,7 +238,7 @@ func (c *cluster) Sync(ctx context.Context, at *pb.Location, block, length uint6
 		}
 	})
 	if frozen {
-		return 0, errors.Join(fmt.Errorf("%s is silent", at.Address), sleep(ctx, c.m.config.SilentAfter))
+		return 0, errors.Join(fmt.Errorf("%s is silent", at.Address), wake.Sleep(ctx, c.m.config.SilentAfter))
 	}
 	return synced, err
 }

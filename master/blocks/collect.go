@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/blocks/repair"
 	"github.com/dfs/dfs/master/kv"
@@ -46,7 +47,7 @@ func (m *Manager) collectFrom(ctx context.Context, from uint64) error {
 	if len(unused) == 0 {
 		return nil
 	}
-	if err := sleep(ctx, m.config.DeleteDelay); err != nil {
+	if err := wake.Sleep(ctx, m.config.DeleteDelay); err != nil {
 		return err
 	}
 	for entries := range slices.Chunk(unused, batch) {

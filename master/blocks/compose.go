@@ -32,14 +32,14 @@ func (m *Manager) Queued() <-chan struct{} { return m.queued }
 // QueueFile has compaction look at a file, once it is left alone.
 func (m *Manager) QueueFile(tx kv.Txn, ino uint64) {
 	ledger.Untidy().Touch(tx, ino, time.Now())
-	m.queued.raise()
+	m.queued.Raise()
 }
 
 // noteWaste queues a block for compaction. The use of a shared one is overstated.
 func (m *Manager) noteWaste(tx kv.Txn, id uint64, b *pb.BlockRecord) {
 	if b.Owner == 0 && b.Used > 0 && (b.Shared || repair.Tiny(b) || repair.Wasteful(b, b.Used)) {
 		ledger.Wasteful().Touch(tx, id, time.Now())
-		m.queued.raise()
+		m.queued.Raise()
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/blocks/nodes"
 	"github.com/dfs/dfs/master/blocks/repair"
@@ -84,7 +85,7 @@ type Manager struct {
 	garbage *backlog
 	mender  *mender
 	// queued is raised when a block or a file is queued for compaction.
-	queued signal
+	queued wake.Signal
 	// registered says that there may be strays that nobody has looked at.
 	registered atomic.Bool
 	// visiting is set while somebody looks at them.
@@ -107,7 +108,7 @@ func New(host Host, config Config) (*Manager, error) {
 	}
 	m := &Manager{
 		host: host, config: config, log: config.Log,
-		random: newRandom(), garbage: newBacklog(), queued: newSignal(),
+		random: newRandom(), garbage: newBacklog(), queued: wake.NewSignal(),
 		doubting: make(chan struct{}, 1), reporting: make(chan struct{}, 4), attendees: map[uint64]*attendee{},
 	}
 	m.mender = newMender(m)
@@ -170,7 +171,7 @@ func (m *Manager) Run(ctx context.Context) {
 func (m *Manager) persist(ctx context.Context, work func(context.Context) error) {
 	for {
 		err := work(ctx)
-		if sleep(ctx, 10*m.config.Tick) != nil {
+		if wake.Sleep(ctx, 10*m.config.Tick) != nil {
 			return
 		}
 		m.log.WithError(err).Warn("block upkeep failed and starts again")
@@ -181,13 +182,13 @@ func (m *Manager) persist(ctx context.Context, work func(context.Context) error)
 // stands still while the master is too stuck to take heartbeats in.
 func (m *Manager) watch(ctx context.Context) error {
 	for {
-		if err := sleep(ctx, m.config.Tick); err != nil {
+		if err := wake.Sleep(ctx, m.config.Tick); err != nil {
 			return err
 		}
 		if err := m.update(m.tick); err != nil {
 			return err
 		}
-		m.mender.wake.raise()
+		m.mender.wake.Raise()
 	}
 }
 

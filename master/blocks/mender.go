@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/blocks/repair"
 	"github.com/dfs/dfs/master/kv"
@@ -28,7 +29,7 @@ const (
 // keeps in memory only makes it prompt.
 type mender struct {
 	*Manager
-	wake signal
+	wake wake.Signal
 	crew *crew
 	// sweeping says that the store may hold sweeps, again that a pass is called for.
 	sweeping, again atomic.Bool
@@ -52,7 +53,7 @@ type pass struct {
 }
 
 func newMender(m *Manager) *mender {
-	d := &mender{Manager: m, wake: newSignal(), crew: newCrew(), due: map[uint64]time.Time{}}
+	d := &mender{Manager: m, wake: wake.NewSignal(), crew: newCrew(), due: map[uint64]time.Time{}}
 	d.balancer.from = map[uint64]uint64{}
 	d.sweeping.Store(true)
 	return d
@@ -69,27 +70,27 @@ func (d *mender) schedule(block uint64, delay time.Duration) {
 		d.again.Store(true)
 	}
 	if delay == 0 {
-		d.wake.raise()
+		d.wake.Raise()
 	}
 }
 
 // revisit calls for a pass, because blocks that were stuck may no longer be.
 func (d *mender) revisit() {
 	d.again.Store(true)
-	d.wake.raise()
+	d.wake.Raise()
 }
 
 // sweepNode has every block on a node assessed again.
 func (d *mender) sweepNode(tx kv.Txn, node uint64) {
 	ledger.Sweeps().Set(tx, node, 0)
 	d.sweeping.Store(true)
-	d.wake.raise()
+	d.wake.Raise()
 }
 
 func (d *mender) run(ctx context.Context) error {
 	defer d.crew.wait()
 	for {
-		if err := d.wake.wait(ctx); err != nil {
+		if err := d.wake.Wait(ctx); err != nil {
 			return err
 		}
 		for _, work := range []func() error{d.sweep, d.advancePass, d.treatDue, d.balance} {
@@ -114,7 +115,7 @@ func (d *mender) sweep() error {
 		}
 	}
 	d.sweeping.Store(true)
-	d.wake.raise()
+	d.wake.Raise()
 	return nil
 }
 
@@ -180,7 +181,7 @@ func (d *mender) advancePass() error {
 		// Millions of blocks that cannot be helped must not keep the master busy.
 		*p = pass{next: time.Now().Add(restTicks*d.config.Tick + time.Duration(p.visited)*time.Millisecond)}
 	}
-	d.wake.raise()
+	d.wake.Raise()
 	return nil
 }
 

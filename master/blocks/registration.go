@@ -174,7 +174,7 @@ func (m *Manager) takeHeartbeats(a *attendee, stream nodeStream) error {
 			return err
 		}
 		m.table.Heard(a.node, message.GetStats())
-		a.heartbeat.raise()
+		a.heartbeat.Raise()
 		if err := m.takeMessage(a, message); err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/blocks/nodes"
 	"github.com/dfs/dfs/master/kv"
@@ -54,7 +55,7 @@ func (m *Manager) VisitStrays(ctx context.Context, visit func(Stray) error) (err
 	}
 	// Only then is it known which blocks are gone.
 	for m.anyNode(func(n nodes.Node) bool { return n.Live() && !n.Reported }) {
-		if err := sleep(ctx, m.config.Tick); err != nil {
+		if err := wake.Sleep(ctx, m.config.Tick); err != nil {
 			return err
 		}
 	}
@@ -143,7 +144,7 @@ func (m *Manager) purge(n nodes.Node, force bool) (*pb.NodeStatus, error) {
 		return nil, status.Error(codes.FailedPrecondition, "unknown replicas have yet to be searched for bytes that files need. "+
 			"Try again in some seconds, or use --force")
 	}
-	a.purge.raise()
+	a.purge.Raise()
 	return result, nil
 }
 
@@ -159,9 +160,9 @@ func (m *Manager) takeReports(a *attendee) error {
 	if unknown := m.table.Get(a.node).Unknown; unknown > 0 {
 		m.nodeLog(a.node).Warnf(`chunkd has %d blocks that this master does not know; they are kept until "dfs node purge"`, unknown)
 		m.registered.Store(true)
-		m.queued.raise()
+		m.queued.Raise()
 	}
-	for a.purge.wait(a.ctx) == nil {
+	for a.purge.Wait(a.ctx) == nil {
 		if err := m.takeFullReport(a, func(unknown []*pb.ReplicaReport) error { return m.doomUnknown(a, unknown) }); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/blocks/nodes"
 	"github.com/dfs/dfs/master/kv"
@@ -92,7 +93,7 @@ func (m *Manager) syncBlock(ctx context.Context, mark *pb.BlockMark) error {
 		case lacking == len(holders):
 			return fmt.Errorf("no replica of block %d has its first %d bytes: %w", mark.GetBlock(), mark.GetLength(), syscall.EIO)
 		}
-		if err := sleep(ctx, m.config.Tick/2); err != nil {
+		if err := wake.Sleep(ctx, m.config.Tick/2); err != nil {
 			return err
 		}
 	}

@@ -62,7 +62,7 @@ func (m *Manager) examine(tx kv.Txn, id uint64) *pb.BlockRecord {
 func (d *mender) start(id uint64, nodes []uint64, work func() error) bool {
 	return d.crew.start(id, nodes, work, func(ticks int) {
 		d.schedule(id, time.Duration(ticks)*d.config.Tick)
-		d.wake.raise()
+		d.wake.Raise()
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/sirupsen/logrus"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks"
 	"github.com/dfs/dfs/master/blocks/ledger"
 	"github.com/dfs/dfs/master/kv"
@@ -78,7 +79,7 @@ type setback struct {
 func Run(ctx context.Context, config Config) {
 	setbacks, _ := simplelru.NewLRU[uint64, setback](maxSetbacks, nil) // Only a bad size fails.
 	c := &compactor{Config: config, setbacks: setbacks}
-	for failure := error(nil); sleep(ctx, c.period()) == nil; {
+	for failure := error(nil); wake.Sleep(ctx, c.period()) == nil; {
 		if failure != nil { // Not before now, since most failures are the end of the reign.
 			c.Log.WithError(failure).Warn("compaction failed and starts again")
 		}
@@ -177,7 +178,7 @@ func (c *compactor) rewrite(ctx context.Context, j job) error {
 		return err
 	}
 	c.record(j, err)
-	return sleep(ctx, min(time.Since(started), c.period()))
+	return wake.Sleep(ctx, min(time.Since(started), c.period()))
 }
 
 func (c *compactor) swap(id, header uint64, moves []namespace.Move) error {
@@ -217,14 +218,5 @@ func (c *compactor) record(j job, err error) {
 	}
 	if worst > 2 {
 		c.Log.WithError(err).Warn("some data cannot be compacted, and will be tried again")
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
 	}
 }

@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/dfs/dfs/internal/posix"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/blocks"
 	"github.com/dfs/dfs/master/blocks/blockstest"
 	"github.com/dfs/dfs/master/blocks/ledger"
@@ -72,7 +73,7 @@ func (w *world) start() {
 	go func() {
 		defer close(done)
 		Run(ctx, Config{Blocks: w, Quiet: quiet, Log: log, Update: func(change func(kv.Txn) error) (uint64, error) {
-			if err := sleep(ctx, time.Millisecond); err != nil {
+			if err := wake.Sleep(ctx, time.Millisecond); err != nil {
 				return 0, err
 			}
 			w.txns.Add(1)
@@ -112,7 +113,7 @@ func (w *world) Compose(ctx context.Context, c blocks.Composition) (id uint64, e
 		id = w.store(ns.KV, &pb.BlockRecord{Owner: blocks.Composer, Replication: c.Replication, Shared: c.Shared, Header: uint64(len(c.Header))}, data)
 	})
 	w.composed.Add(1)
-	return id, sleep(ctx, 3*time.Second)
+	return id, wake.Sleep(ctx, 3*time.Second)
 }
 
 func (w *world) create() (ino uint64) {

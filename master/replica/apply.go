@@ -11,6 +11,7 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/replica/store"
 	"github.com/dfs/dfs/proto/pb"
 )
@@ -43,7 +44,7 @@ func (r *Replica) keepApplying() {
 func (r *Replica) hurryStore(index uint64) {
 	if index > r.applyBy {
 		r.applyBy = index
-		r.applyNow.raise()
+		r.applyNow.Raise()
 	}
 }
 
@@ -149,12 +150,12 @@ func (r *Replica) segmentsToKeep() int {
 // startScrubbing checks the store's checksums now and then, and stops the
 // replica if they fail.
 func (r *Replica) startScrubbing() error {
-	checked := newSignal()
+	checked := wake.NewSignal()
 	r.workers.Go(func() {
 		for r.ctx.Err() == nil {
 			started := time.Now()
 			r.scrub()
-			checked.raise()
+			checked.Raise()
 			r.sleep(min(max(scrubRest*time.Since(started), minScrubRest), maxScrubRest))
 		}
 	})

@@ -73,7 +73,7 @@ func (r *Replica) membersChanged() {
 	} else {
 		r.ticker.Reset(r.tuning.tick)
 	}
-	r.admitNow.raise()
+	r.admitNow.Raise()
 }
 
 // changingMembers runs under mu, in a reign.

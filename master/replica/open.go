@@ -17,6 +17,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/replica/reserve"
 	"github.com/dfs/dfs/master/replica/store"
 	"github.com/dfs/dfs/master/wal"
@@ -86,7 +87,7 @@ func Open(cfg Config) (*Replica, error) {
 func newReplica(cfg Config) *Replica {
 	r := &Replica{
 		cfg: cfg, tuning: defaultTuning, log: cfg.Log,
-		syncNow: newSignal(), applyNow: newSignal(), admitNow: newSignal(),
+		syncNow: wake.NewSignal(), applyNow: wake.NewSignal(), admitNow: wake.NewSignal(),
 		peers: map[uint64]*peer{}, crowned: make(chan struct{}), saved: &pb.RaftCheckpoint{},
 	}
 	if cfg.tuning != nil {

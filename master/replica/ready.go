@@ -104,7 +104,7 @@ func (r *Replica) persist(m *raftpb.Message) error {
 	}
 	r.afterSync(m.Responses)
 	if urgent {
-		r.syncNow.raise()
+		r.syncNow.Raise()
 	}
 	return nil
 }
@@ -136,11 +136,11 @@ func (r *Replica) accept(entries []*raftpb.Entry) error {
 			r.raft.ApplyConfChange(change)
 			r.lastChange = e.GetIndex()
 			r.membersChanged()
-			r.applyNow.raise()
+			r.applyNow.Raise()
 		}
 	}
 	if r.backlogWeight >= r.tuning.applyWeight || r.saved.Index < r.applyBy {
-		r.applyNow.raise()
+		r.applyNow.Raise()
 	}
 	return nil
 }

@@ -27,6 +27,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/replica/reserve"
 	"github.com/dfs/dfs/master/replica/store"
 	"github.com/dfs/dfs/master/wal"
@@ -75,7 +76,7 @@ type Replica struct {
 	workers sync.WaitGroup
 	close   func() error
 
-	syncNow, applyNow, admitNow signal
+	syncNow, applyNow, admitNow wake.Signal
 	syncTimer                   *time.Timer
 	ticker                      *time.Ticker
 
@@ -108,18 +109,6 @@ type Replica struct {
 	reigns  uint64        // how many have begun
 	crowned chan struct{} // closed and replaced when a reign begins
 	closing bool
-}
-
-// A signal wakes a worker. Signals that it has not seen yet merge.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }
 
 // do runs f under mu and then does what Raft asks for, unless the replica has stopped.

@@ -116,7 +116,7 @@ func (r *Replica) deliver(route *pb.RaftRoute, messages []*raftpb.Message, envel
 		r.connect(route.From, route.FromAddress)
 	}
 	if envelope.Hurry && len(r.unsynced.responses) > 0 {
-		r.syncNow.raise()
+		r.syncNow.Raise()
 	}
 }
 

@@ -49,7 +49,7 @@ func (r *Replica) keepSyncing() {
 // is running, it asks for another instead.
 func (r *Replica) syncHere() {
 	if !r.syncMu.TryLock() {
-		r.syncNow.raise()
+		r.syncNow.Raise()
 		return
 	}
 	defer r.syncMu.Unlock()
@@ -110,6 +110,6 @@ func (r *Replica) hurryFollowers(index uint64) {
 func (r *Replica) hurry() {
 	if last := r.lastIndex(); last > r.wanted {
 		r.hurryFollowers(last)
-		r.syncNow.raise()
+		r.syncNow.Raise()
 	}
 }

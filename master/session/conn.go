@@ -12,6 +12,7 @@ import (
 
 	"github.com/dfs/dfs/internal/quick"
 	"github.com/dfs/dfs/internal/trust"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/replica"
 	"github.com/dfs/dfs/proto/pb"
@@ -48,7 +49,7 @@ type conn struct {
 	waiting map[uint64]*call
 	heard   bool
 
-	more    chan struct{}
+	more    wake.Signal
 	sending sync.Mutex
 	leaving []outgoing
 
@@ -64,7 +65,7 @@ type outgoing struct {
 
 // Attach serves a connection until it, its session or the reign ends.
 func (s *Service) Attach(socket *stream.Conn, credential *trust.Credential, hello *pb.Hello) {
-	c := &conn{stream: socket, credential: credential, reign: s.reign, waiting: map[uint64]*call{}, more: make(chan struct{}, 1)}
+	c := &conn{stream: socket, credential: credential, reign: s.reign, waiting: map[uint64]*call{}, more: wake.NewSignal()}
 	c.ctx, c.close = context.WithCancel(s.reign.Context())
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
@@ -177,18 +178,11 @@ func (s *Service) send(c *conn, message *pb.ToClient, index uint64) {
 	}
 }
 
-func (c *conn) wake() {
-	select {
-	case c.more <- struct{}{}:
-	default:
-	}
-}
-
 // sendHeld sends what it can from the caller's goroutine, which saves a hand-off
 // for nearly every reply of a lone master.
 func (c *conn) sendHeld() {
 	if c.drain() != 0 {
-		c.wake()
+		c.more.Raise()
 	}
 }
 
@@ -204,7 +198,7 @@ func (c *conn) sendAside() {
 			return
 		}
 	}
-	c.wake()
+	c.more.Raise()
 }
 
 // sendAll sends whatever sendHeld leaves, until the connection ends.

@@ -46,7 +46,7 @@ func (m *Manager) SetSchedule(s *pb.SnapshotSchedule) error {
 	if err != nil {
 		return err
 	}
-	raise(m.rescheduled)
+	m.rescheduled.Raise()
 	return m.host.WaitDurable(m.reign, index)
 }
 

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/dfs/dfs/internal/posix"
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/master/kv"
 	"github.com/dfs/dfs/master/namespace"
 	"github.com/dfs/dfs/proto/pb"
@@ -58,7 +59,7 @@ type Manager struct {
 	// reign bounds work that must be finished even if its caller leaves.
 	reign context.Context
 	// retired and rescheduled wake the background work.
-	retired, rescheduled chan struct{}
+	retired, rescheduled wake.Signal
 
 	// turn lets one snapshot be made at a time, and guards the last failure.
 	turn        chan struct{}
@@ -70,7 +71,7 @@ type Manager struct {
 func New(reign context.Context, host Host, blocks Blocks, log logrus.FieldLogger) (*Manager, error) {
 	m := &Manager{
 		host: host, blocks: blocks, log: log, reign: reign,
-		retired: make(chan struct{}, 1), rescheduled: make(chan struct{}, 1), turn: make(chan struct{}, 1),
+		retired: wake.NewSignal(), rescheduled: wake.NewSignal(), turn: make(chan struct{}, 1),
 	}
 	return m, m.abandon()
 }
@@ -83,13 +84,6 @@ func (m *Manager) Run() {
 	work.Go(m.keepSchedules)
 	work.Go(m.returnSpace)
 	work.Wait()
-}
-
-func raise(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }
 
 // List returns the snapshots in any state, and the schedules.
@@ -218,13 +212,13 @@ func (m *Manager) Delete(listed *pb.Snapshot) error {
 	if err != nil {
 		return err
 	}
-	raise(m.retired)
+	m.retired.Raise()
 	return m.announce(index, posix.SnapshotsDirTag, listed.Tag)
 }
 
 // abandon deletes the unfinished snapshots, which no client has seen.
 func (m *Manager) abandon() error {
-	defer raise(m.retired)
+	defer m.retired.Raise()
 	_, err := m.host.Change(func(ns *namespace.Tx) error {
 		for _, s := range ns.History.Snapshots() {
 			if unfinished(s) {

@@ -12,6 +12,7 @@ import (
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/dfs/dfs/internal/wake"
 	"github.com/dfs/dfs/proto/pb"
 )
 
@@ -25,7 +26,7 @@ const (
 // Link is the outbox for one peer.
 type Link struct {
 	route *pb.RaftRoute
-	wake  chan struct{}
+	wake  wake.Signal
 
 	mu     sync.Mutex
 	outbox outbox
@@ -38,7 +39,7 @@ type outbox struct {
 }
 
 // New returns a link that queues until Run is called.
-func New(route *pb.RaftRoute) *Link { return &Link{route: route, wake: make(chan struct{}, 1)} }
+func New(route *pb.RaftRoute) *Link { return &Link{route: route, wake: wake.NewSignal()} }
 
 // Send queues a message, which must not change afterwards.
 func (l *Link) Send(m *raftpb.Message) {
@@ -61,10 +62,7 @@ func (l *Link) post(change func(*outbox)) {
 	l.mu.Lock()
 	change(&l.outbox)
 	l.mu.Unlock()
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	l.wake.Raise()
 }
 
 func (l *Link) take() outbox {

@@ -4,43 +4,14 @@ import (
 	"context"
 	"math"
 	"sync"
-	"time"
+
+	"github.com/dfs/dfs/internal/wake"
 )
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
-// signal wakes one worker, now or when it next waits.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func (s signal) wait(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-s:
-		return nil
-	}
-}
 
 // backlog remembers the lowest id in a stored queue that may need work. Scanning
 // from there, and only when there is something, steps over few tombstones.
 type backlog struct {
-	signal signal
+	signal wake.Signal
 
 	mu   sync.Mutex
 	from uint64
@@ -48,8 +19,8 @@ type backlog struct {
 
 // newBacklog returns a backlog that covers the whole queue.
 func newBacklog() *backlog {
-	b := &backlog{signal: newSignal()}
-	b.signal.raise()
+	b := &backlog{signal: wake.NewSignal()}
+	b.signal.Raise()
 	return b
 }
 
@@ -57,13 +28,13 @@ func (b *backlog) add(id uint64) {
 	b.mu.Lock()
 	b.from = min(b.from, id)
 	b.mu.Unlock()
-	b.signal.raise()
+	b.signal.Raise()
 }
 
 // take waits for work and returns where to scan from. What the caller leaves
 // undone it must add again.
 func (b *backlog) take(ctx context.Context) (from uint64, err error) {
-	if err := b.signal.wait(ctx); err != nil {
+	if err := b.signal.Wait(ctx); err != nil {
 		return 0, err
 	}
 	b.mu.Lock()
