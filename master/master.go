@@ -111,8 +111,11 @@ func (s *Server) lead() error {
 		if err == nil {
 			s.recorder.begin()
 			s.service.Store(service)
+			// Run may wait for a disk that hangs, and callers must be sent on at once.
+			retire := func() { s.service.CompareAndSwap(service, nil) }
+			context.AfterFunc(reign.Context(), retire)
 			service.Run()
-			s.service.Store(nil)
+			retire()
 		} else if reign.Context().Err() == nil {
 			return err
 		}

@@ -239,6 +239,19 @@ func TestCloseHandsOver(t *testing.T) {
 	require.Equal(t, "1", contents(t, g)["queued"])
 }
 
+func TestLeaderWhoseDiskHangsHandsOver(t *testing.T) {
+	c := newCluster(t, 3, steady, func(t *tuning) { t.hungSync = time.Second })
+	old, g := c.leader()
+	settle(t, c, g)
+	old.syncMu.Lock()
+	defer old.syncMu.Unlock()
+	require.NoError(t, g.WaitHeld(testContext(t), mustSet(t, g, "before", "1")))
+
+	_, g = c.without(old).leader()
+	require.Equal(t, "1", contents(t, g)["before"])
+	require.NoError(t, g.WaitDurable(testContext(t), mustSet(t, g, "after", "1")))
+}
+
 func TestFailedHandOverBeginsAnotherReign(t *testing.T) {
 	c := newCluster(t, 3, func(t *tuning) { t.tick = 60 * time.Millisecond })
 	leader, g := c.leader()

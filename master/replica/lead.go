@@ -107,6 +107,24 @@ func (r *Replica) handOver() {
 	}
 }
 
+// watchDisk has a leader whose disk hangs hand over, since it would otherwise lead for
+// good without serving. It cannot be elected again before it has synced its own vote.
+func (r *Replica) watchDisk() {
+	u := &r.unsynced
+	if u.writes == 0 {
+		return
+	}
+	if u.waited += r.tuning.tick; u.waited < r.tuning.hungSync {
+		return
+	}
+	if heir := r.chooseHeir(); heir != raft.None && r.raft.BasicStatus().LeadTransferee == raft.None {
+		r.log.Warnf("the disk has finished no sync for %v; handing over to another master", u.waited)
+		r.endReign()
+		r.hurry()
+		r.raft.TransferLeader(heir)
+	}
+}
+
 // chooseHeir returns the live voter with the longest log, if this member leads.
 func (r *Replica) chooseHeir() (heir uint64) {
 	var longest uint64

@@ -14,6 +14,7 @@ func (r *Replica) keepTicking() {
 			_ = r.do(func() { // ctx tells of a stop
 				r.raft.Tick()
 				r.tendMembers()
+				r.watchDisk()
 			})
 		case <-r.ctx.Done():
 			return

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"slices"
+	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
 )
@@ -11,6 +12,7 @@ type unsynced struct {
 	writes    int // records that no finished sync covers
 	responses []*raftpb.Message
 	timerSet  bool
+	waited    time.Duration // by writes, since a sync last finished
 }
 
 // afterSync delivers responses once all that is written is on disk. Unless
@@ -67,7 +69,7 @@ func (r *Replica) sync() {
 	}
 	_ = r.do(func() { // a stopped replica answers nobody
 		due := u.responses[:responses]
-		u.writes -= writes
+		u.writes, u.waited = u.writes-writes, 0
 		u.responses = slices.Clone(u.responses[responses:])
 		r.dispatchAll(withoutSuperseded(due))
 	})

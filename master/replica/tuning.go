@@ -17,6 +17,8 @@ type tuning struct {
 	tick time.Duration
 	// syncDelay is how long an entry stays unsynced if nobody waits for it.
 	syncDelay time.Duration
+	// hungSync is how long a sync may take before a leader hands over.
+	hungSync time.Duration
 	// applyInterval and applyWeight say when durable entries go to the store.
 	applyInterval time.Duration
 	applyWeight   int
@@ -36,6 +38,7 @@ type tuning struct {
 var defaultTuning = tuning{
 	tick:          50 * time.Millisecond,
 	syncDelay:     50 * time.Millisecond,
+	hungSync:      10 * time.Second,
 	applyInterval: time.Second,
 	applyWeight:   8 << 20,
 	maxWeight:     32 << 20,
