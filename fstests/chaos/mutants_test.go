@@ -52,7 +52,8 @@ func TestTheFaultRunCatches(t *testing.T) {
 	probe.NeedRoot(t)
 	for name, m := range mutants {
 		t.Run(name, func(t *testing.T) {
-			cmd := exec.Command("/proc/self/exe", "-test.run=^TestFaults$", "-faults=400", "-round=10", "-kinds="+m.kinds, "-endings="+m.endings)
+			// It ends at the first finding. A client is seldom frozen for long with the lock in hand.
+			cmd := exec.Command("/proc/self/exe", "-test.run=^TestFaults$", "-faults=1500", "-round=10", "-kinds="+m.kinds, "-endings="+m.endings)
 			cmd.Env = append(os.Environ(), "GOFLAGS="+os.Getenv("GOFLAGS")+" -overlay="+m.overlay(t))
 			cmd.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 			output, err := cmd.CombinedOutput()
