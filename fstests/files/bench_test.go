@@ -53,8 +53,8 @@ func BenchmarkCommands(b *testing.B) {
 // run lets the two take turns at going first.
 func (r race) run(source string, size int64) {
 	times := map[string][]time.Duration{}
-	step := func(what string, copies int64, program string, args ...string) {
-		require.NoError(r, bench.Settle(copies*size))
+	step := func(what string, program string, args ...string) {
+		require.NoError(r, bench.Settle(6*size)) // twice what the copies take, since freed pages are not reused in order
 		cmd := r.cluster.Command(program, args...)
 		cmd.Env = append(cmd.Env, "XDG_CACHE_HOME="+r.cluster.Dir)
 		times[what] = append(times[what], r.time(cmd))
@@ -63,14 +63,16 @@ func (r race) run(source string, size int64) {
 		name, back := fmt.Sprint(filepath.Base(source), round), filepath.Join(r.cluster.Dir, "back")
 		for turn := range 2 {
 			if (round+turn)%2 == 0 {
-				step("put", 4, cluster.Binary(r), "put", "-r", source, "/put-"+name)
-				step("get", 2, cluster.Binary(r), "get", "-r", "/put-"+name, back+"-get-"+name)
+				step("put", cluster.Binary(r), "put", "-r", source, "/put-"+name)
+				step("get", cluster.Binary(r), "get", "-r", "/put-"+name, back+"-get-"+name)
 			} else {
-				step("cp-in", 4, "cp", "-r", source, r.writing.Path("cp-"+name))
-				step("cp-out", 3, "cp", "-r", r.reading.Path("cp-"+name), back+"-cp-"+name)
+				step("cp-in", "cp", "-r", source, r.writing.Path("cp-"+name))
+				step("cp-out", "cp", "-r", r.reading.Path("cp-"+name), back+"-cp-"+name)
 			}
 		}
 		r.cluster.Shell(`diff -r "$1" "$2"`, source, back+"-get-"+name)
+		// Or later rounds would measure the kernel's search for memory.
+		r.cluster.Shell(`rm -r "$@"`, back+"-get-"+name, back+"-cp-"+name, r.writing.Path("put-"+name), r.writing.Path("cp-"+name))
 	}
 	r.ReportMetric(0, "ns/op")
 	for what, list := range times {
