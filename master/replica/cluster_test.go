@@ -252,6 +252,20 @@ func TestLeaderWhoseDiskHangsHandsOver(t *testing.T) {
 	require.NoError(t, g.WaitDurable(testContext(t), mustSet(t, g, "after", "1")))
 }
 
+func TestLeaderWhoseDiskHangsStaysIfNobodyElseCanLead(t *testing.T) {
+	c := newCluster(t, 2, steady, func(t *tuning) { t.hungSync = time.Second })
+	leader, g := c.leader()
+	settle(t, c, g)
+	leader.syncMu.Lock()
+	defer leader.syncMu.Unlock()
+	require.NoError(t, g.WaitHeld(testContext(t), mustSet(t, g, "held", "1")))
+	eventually(t, "the sync counts as hung", func() (hung bool) {
+		require.NoError(t, leader.do(func() { hung = leader.unsynced.waited > leader.tuning.hungSync }))
+		return hung
+	})
+	require.NoError(t, g.Confirm(testContext(t)))
+}
+
 func TestFailedHandOverBeginsAnotherReign(t *testing.T) {
 	c := newCluster(t, 3, func(t *tuning) { t.tick = 60 * time.Millisecond })
 	leader, g := c.leader()

@@ -108,13 +108,13 @@ func (r *Replica) handOver() {
 }
 
 // watchDisk has a leader whose disk hangs hand over, since it would otherwise lead for
-// good without serving. It cannot be elected again before it has synced its own vote.
+// good without serving.
 func (r *Replica) watchDisk() {
 	u := &r.unsynced
 	if u.writes == 0 {
 		return
 	}
-	if u.waited += r.tuning.tick; u.waited < r.tuning.hungSync {
+	if u.waited += r.tuning.tick; u.waited < r.tuning.hungSync || !r.othersCanElect() {
 		return
 	}
 	if heir := r.chooseHeir(); heir != raft.None && r.raft.BasicStatus().LeadTransferee == raft.None {
@@ -123,6 +123,20 @@ func (r *Replica) watchDisk() {
 		r.hurry()
 		r.raft.TransferLeader(heir)
 	}
+}
+
+// othersCanElect reports whether an election can do without this member's vote, which needs a sync.
+func (r *Replica) othersCanElect() bool {
+	voters, liveOthers := 0, 0
+	for _, m := range r.head.Members {
+		if m.Learner {
+			continue
+		}
+		if voters++; m.Id != r.state.Member && r.isLive(m.Id) {
+			liveOthers++
+		}
+	}
+	return 2*liveOthers > voters
 }
 
 // chooseHeir returns the live voter with the longest log, if this member leads.
