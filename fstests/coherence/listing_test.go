@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/fstests/probe"
 )
@@ -70,6 +71,20 @@ func TestKeptListings(t *testing.T) {
 			quietly(t, b, func() error { return os.Remove(b.Path(names[0])) })
 			names = names[1:]
 		}
+	})
+	p.Check("a move of the directory itself", func(t *testing.T, a, _ probe.Dir) {
+		probe.Shell(t, a, a, `mkdir "$A/dir" "$A/parent"`)
+		fill(t, probe.Dir(a.Path("dir")))
+		f := open(t, probe.Dir(a.Path("dir")))
+		require.Len(t, list(t, f), files)
+		require.NoError(t, os.Rename(a.Path("dir"), a.Path("parent", "dir")))
+
+		var parent unix.Stat_t
+		require.NoError(t, unix.Stat(a.Path("parent"), &parent))
+		entries, err := probe.ListFrom(int(f.Fd()), 0)
+		require.NoError(t, err)
+		require.Equal(t, "..", entries[1].Name)
+		require.Equal(t, parent.Ino, entries[1].Ino)
 	})
 	for _, remote := range []bool{true, false} {
 		check := func(name string, test func(t *testing.T, a probe.Dir, change func(), after []string)) {

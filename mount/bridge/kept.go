@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"context"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 )
@@ -70,4 +71,17 @@ const anyLength = ^uint64(0)
 func (b *Bridge) dropListing(ctx context.Context, h *handle) error {
 	ctx.Done() // passes the reading on
 	return b.conn.InvalidatePages(b.nodeID(h.file.Ino()))
+}
+
+// withdrawListing is for recalls, so it waits only so long. A reader has the page locked
+// while it copies to its buffer, which may be a mapping that waits for this very mount.
+func (b *Bridge) withdrawListing(nodeID uint64) error {
+	dropped := make(chan error, 1)
+	go func() { dropped <- b.conn.InvalidatePages(nodeID) }()
+	select {
+	case err := <-dropped:
+		return err
+	case <-time.After(replyPatience):
+		return nil
+	}
 }

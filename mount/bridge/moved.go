@@ -103,14 +103,20 @@ func (b *Bridge) aliased(nodeID uint64) uint64 {
 // noteRenamed follows a rename that the kernel knows of, except for its effect on
 // the inodes behind aliases.
 func (b *Bridge) noteRenamed(entries []*pb.Entry, thread uint32) {
+	var listed []uint64 // whose kept listings have an old ".."
 	b.mu.Lock()
 	for _, e := range entries {
 		if n := b.nodes[e.Ino]; n != nil {
-			n.place = placeOf(e.Dir, string(e.Name))
+			if n.place = placeOf(e.Dir, string(e.Name)); n.kept.user != nil {
+				listed = append(listed, e.Ino)
+			}
 		}
 	}
 	hidden := b.aliases.of(thread)
 	b.mu.Unlock()
+	for _, ino := range listed {
+		b.InvalidateAttrs(ino)
+	}
 	for _, a := range hidden {
 		_ = b.conn.InvalidateAttrs(a.ino) // the kernel may have forgotten it
 	}

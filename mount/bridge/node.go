@@ -89,7 +89,7 @@ func (b *Bridge) InvalidateAttrs(ino uint64) {
 		settled := n == nil || time.Now().After(n.unsettled)
 		invalidate := b.conn.InvalidateAttrs
 		if n != nil && n.kept.user != nil {
-			invalidate = b.conn.InvalidatePages // a directory's are never locked during a request
+			invalidate = b.withdrawListing
 		}
 		b.mu.Unlock()
 		// If the kernel lacks an inode that it has not forgotten, either the reply that

@@ -57,12 +57,11 @@ func (c *requestContext) Done() <-chan struct{} {
 // Alone implements quick.Lone.
 func (c *requestContext) Alone() (fd int, alone bool) {
 	t := c.request.table
-	switch inline := t.inline.Load(); {
-	case inline == c.request:
+	inline := t.inline.Load()
+	if inline == c.request {
 		return t.device, !t.anyBusy()
-	default:
-		return -1, inline == nil && t.busyCount.Load() == 1
 	}
+	return -1, inline == nil && t.busyCount.Load() == 1
 }
 
 func (c *requestContext) Err() error {
