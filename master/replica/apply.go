@@ -182,8 +182,5 @@ func (r *Replica) currentStore() *store.Store {
 
 // sleep ends early if the replica stops.
 func (r *Replica) sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-r.ctx.Done():
-	}
+	_ = wake.Sleep(r.ctx, d) // callers look at ctx themselves
 }

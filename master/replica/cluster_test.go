@@ -239,12 +239,18 @@ func TestCloseHandsOver(t *testing.T) {
 	require.Equal(t, "1", contents(t, g)["queued"])
 }
 
-func TestLeaderWhoseDiskHangsHandsOver(t *testing.T) {
-	c := newCluster(t, 3, steady, func(t *tuning) { t.hungSync = time.Second })
-	old, g := c.leader()
+// withHungLeader returns a cluster whose leader finishes no more syncs.
+func withHungLeader(t *testing.T, size int) (cluster, *node, *Reign) {
+	c := newCluster(t, size, steady, func(t *tuning) { t.hungSync = time.Second })
+	leader, g := c.leader()
 	settle(t, c, g)
-	old.syncMu.Lock()
-	defer old.syncMu.Unlock()
+	leader.syncMu.Lock()
+	t.Cleanup(leader.syncMu.Unlock)
+	return c, leader, g
+}
+
+func TestLeaderWhoseDiskHangsHandsOver(t *testing.T) {
+	c, old, g := withHungLeader(t, 3)
 	require.NoError(t, g.WaitHeld(testContext(t), mustSet(t, g, "before", "1")))
 
 	_, g = c.without(old).leader()
@@ -253,11 +259,7 @@ func TestLeaderWhoseDiskHangsHandsOver(t *testing.T) {
 }
 
 func TestLeaderWhoseDiskHangsStaysIfNobodyElseCanLead(t *testing.T) {
-	c := newCluster(t, 2, steady, func(t *tuning) { t.hungSync = time.Second })
-	leader, g := c.leader()
-	settle(t, c, g)
-	leader.syncMu.Lock()
-	defer leader.syncMu.Unlock()
+	_, leader, g := withHungLeader(t, 2)
 	require.NoError(t, g.WaitHeld(testContext(t), mustSet(t, g, "held", "1")))
 	eventually(t, "the sync counts as hung", func() (hung bool) {
 		require.NoError(t, leader.do(func() { hung = leader.unsynced.waited > leader.tuning.hungSync }))

@@ -127,16 +127,8 @@ func (r *Replica) watchDisk() {
 
 // othersCanElect reports whether an election can do without this member's vote, which needs a sync.
 func (r *Replica) othersCanElect() bool {
-	voters, liveOthers := 0, 0
-	for _, m := range r.head.Members {
-		if m.Learner {
-			continue
-		}
-		if voters++; m.Id != r.state.Member && r.isLive(m.Id) {
-			liveOthers++
-		}
-	}
-	return 2*liveOthers > voters
+	others, live := r.votersBesides(r.state.Member)
+	return 2*live > others+1
 }
 
 // chooseHeir returns the live voter with the longest log, if this member leads.

@@ -171,15 +171,7 @@ func (r *Replica) planRemoval(address string) (*raftpb.ConfChange, error) {
 	if target == nil {
 		return nil, fmt.Errorf("no master of this cluster has the address %q", address)
 	}
-	var voters, live int
-	for _, m := range r.head.Members {
-		if m != target && !m.Learner {
-			voters++
-			if r.isLive(m.Id) {
-				live++
-			}
-		}
-	}
+	voters, live := r.votersBesides(target.Id)
 	switch {
 	case voters == 0:
 		return nil, fmt.Errorf("%s is the only master", address)
@@ -189,4 +181,17 @@ func (r *Replica) planRemoval(address string) (*raftpb.ConfChange, error) {
 		return nil, errRemovingLeader
 	}
 	return newChange(raftpb.ConfChangeRemoveNode, target), nil
+}
+
+// votersBesides counts the voters other than one member, and the live ones among them. It runs under mu.
+func (r *Replica) votersBesides(id uint64) (voters, live int) {
+	for _, m := range r.head.Members {
+		if m.Id != id && !m.Learner {
+			voters++
+			if r.isLive(m.Id) {
+				live++
+			}
+		}
+	}
+	return voters, live
 }
