@@ -174,8 +174,11 @@ func holdOn(t *testing.T, c *cluster.Cluster, keyFile string) (awaitEnd func()) 
 		})
 		c.Await("the pipeline is closed", func() bool { return pipe.Send(packet.AppendHeartbeat) != nil })
 		pipe.Close()
-		_, err := guest.read(blocks[0], tokens[0].Start, tokens[0].End, &tokens[0])
-		require.Error(t, err)
+		// Each chunkd hears of it with a heartbeat of its own.
+		c.Await("reads fail", func() bool {
+			_, err := guest.read(blocks[0], tokens[0].Start, tokens[0].End, &tokens[0])
+			return err != nil
+		})
 	}
 }
 
