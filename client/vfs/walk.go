@@ -82,28 +82,28 @@ func (v *FS) startListing(caller *pb.Caller, n *inode) {
 }
 
 // releaseAhead notes the recall of a directory. If another client is changing one
-// after another, the idle ones beside it are given up before they are asked for.
+// after another, the idle ones below and beside it are given up before they are asked for.
 func (v *FS) releaseAhead(n *inode) {
-	parent := v.inodes[n.stored.Parent]
-	if !v.recalls.extend(n.ino, v.session.Now()) || parent == nil {
+	if !v.recalls.extend(n.ino, v.session.Now()) {
 		return
 	}
 	entries := maxReleasedFiles
 	var idle []*inode
 	var below func(dir *inode)
 	below = func(dir *inode) {
-		if dir.dir == nil || len(dir.dir.names) > entries {
+		if dir == nil || dir.dir == nil || len(dir.dir.names) > entries {
 			return
 		}
 		entries -= len(dir.dir.names)
 		for _, e := range dir.dir.names {
-			if child := v.inodes[e.Ino]; child != nil && child.users == 0 && child.namesUntil <= v.session.Now() {
+			if child := v.inodes[e.Ino]; child != nil && child != n && child.users == 0 && child.namesUntil <= v.session.Now() {
 				idle = append(idle, child)
 				below(child)
 			}
 		}
 	}
-	below(parent)
+	below(n)
+	below(v.inodes[n.stored.Parent])
 	for _, child := range idle {
 		v.giveUp(child)
 	}
