@@ -19,13 +19,16 @@ type workload struct {
 	run func(*job, context.Context) (int64, error)
 }
 
+// Readers is how many read at once in rand-read-8, for each job.
+const Readers = 8
+
 // workloads is in the order in which they run.
 var workloads = []workload{
 	{name: "write-big", unit: "MiB/s", about: "write a big file and close it", copies: 5, run: (*job).writeBig},
 	{name: "write-big-fsync", unit: "MiB/s", about: "write a big file and fsync it", copies: 5, run: (*job).writeSynced},
 	{name: "read-big", unit: "MiB/s", about: "read the big file", after: "write-big", copies: 3, evict: (*job).evictBig, run: (*job).readBig},
 	{name: "rand-read", unit: "IOPS", about: "read random 4 KiB with O_DIRECT", after: "write-big-fsync", run: randomReaders(1)},
-	{name: "rand-read-8", unit: "IOPS", about: "the same, with eight readers", after: "write-big-fsync", run: randomReaders(8)},
+	{name: "rand-read-8", unit: "IOPS", about: "the same, with eight readers", after: "write-big-fsync", run: randomReaders(Readers)},
 	{name: "rand-write", unit: "IOPS", about: "overwrite random 4 KiB, a sixteenth of the file, and fsync", after: "write-big", run: (*job).rewrite},
 	{name: "read-rewritten", unit: "MiB/s", about: "read that file with O_DIRECT", after: "rand-write", run: (*job).readRewritten},
 	{name: "append-fsync", unit: "ops/s", about: "append 4 KiB and fsync", run: (*job).appendSynced},

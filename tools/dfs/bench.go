@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -74,6 +75,9 @@ func (b *benchCommand) run(cmd *cobra.Command, args []string) error {
 			})
 		})
 	}
+	// A thread that waits for the kernel keeps its processor for a while. With too few of
+	// those, the jobs would take turns.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), b.config.Jobs, bench.Readers))
 	b.config.First = bench.OS(args[0])
 	if b.second != "" {
 		b.config.Second = bench.OS(b.second)
