@@ -111,11 +111,7 @@ func (t *Tx) List(req *pb.List) (end bool, err error) {
 		return uint64(len(t.Entries)) < dir.Children
 	})
 	if posix.Access(t.Caller, dir, posix.Execute) == nil {
-		for _, e := range t.Entries {
-			if n, err := t.Peek(e.Ino); err == nil {
-				t.Used = append(t.Used, Use{Inode: n})
-			}
-		}
+		t.useListed()
 	}
 	return end, nil
 }

@@ -45,3 +45,29 @@ func TestChurnLeavesFewDeletedKeysInAListingAndMovesNoEntry(t *testing.T) {
 	}
 	require.NotZero(t, f.inode(posix.RootIno).Generation)
 }
+
+func TestAListingBringsItsOwnInodesHoweverTheyAreSpread(t *testing.T) {
+	for _, spread := range []int{1, maxGap, 2 * maxGap} {
+		f, random := newFixture(t), rand.New(rand.NewPCG(2, 2))
+		want := []uint64{posix.RootIno}
+		for i := range 200 {
+			want = append(want, f.create(fmt.Sprint(i)))
+			for range random.IntN(spread) { // These stay, without a name.
+				f.create("other")
+				f.must(func(t *Tx) error { return t.Remove(&pb.Remove{Dir: posix.RootIno, Name: []byte("other")}) })
+			}
+		}
+		var got []uint64
+		f.must(func(t *Tx) error {
+			return t.Link(&pb.Link{Ino: want[50], Dir: posix.RootIno, Name: []byte("again")}, false)
+		})
+		f.must(func(t *Tx) error {
+			_, err := t.List(&pb.List{Dir: posix.RootIno})
+			for _, use := range t.Used {
+				got = append(got, use.Inode.Ino)
+			}
+			return err
+		})
+		require.Equal(t, want, got)
+	}
+}

@@ -48,6 +48,8 @@ type conn struct {
 	// The service's mutex guards these. waiting has the parked calls by number.
 	waiting map[uint64]*call
 	heard   bool
+	// located has the blocks that lookups have named since the last heartbeat.
+	located map[uint64]bool
 
 	more    wake.Signal
 	sending sync.Mutex
@@ -65,7 +67,7 @@ type outgoing struct {
 
 // Attach serves a connection until it, its session or the reign ends.
 func (s *Service) Attach(socket *stream.Conn, credential *trust.Credential, hello *pb.Hello) {
-	c := &conn{stream: socket, credential: credential, reign: s.reign, waiting: map[uint64]*call{}, more: wake.NewSignal()}
+	c := &conn{stream: socket, credential: credential, reign: s.reign, waiting: map[uint64]*call{}, located: map[uint64]bool{}, more: wake.NewSignal()}
 	c.ctx, c.close = context.WithCancel(s.reign.Context())
 	context.AfterFunc(c.ctx, func() { _ = socket.Close() })
 	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
@@ -149,6 +151,7 @@ func (s *Service) handle(c *conn, message *pb.ToMaster) {
 	}
 	c.session.observed.note(message)
 	if message.Heartbeat != 0 {
+		clear(c.located)
 		s.renew(c, message.Heartbeat)
 	}
 }
