@@ -2,6 +2,9 @@ package library_test
 
 import (
 	"fmt"
+	"io/fs"
+	"path"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,6 +54,29 @@ func TestAWalkIsListedAheadAndStaysCoherent(t *testing.T) {
 	require.Less(t, walker.Stats().Recalls, uint64(dirs))
 	for i := range dirs {
 		must(walker.Stat(ctx, dir(i)+"/last"))
+	}
+}
+
+func TestAChangeThatDescendsATreeRecallsFewOfItsDirectories(t *testing.T) {
+	t.Parallel()
+	const depth = 60
+	c, ctx := cluster.Start(t, cluster.Config{}), t.Context()
+	writer, reader := connect(t, c, client.Config{}), connect(t, c, client.Config{})
+	file := func(level int) string { return strings.Repeat("d/", level+1) + "f" }
+	for level := range depth {
+		require.NoError(t, writer.Mkdir(ctx, path.Dir(file(level)), 0o755))
+		require.NoError(t, writer.WriteFile(ctx, file(level), nil, 0o644))
+	}
+	for level := range depth {
+		must(reader.Stat(ctx, file(level)))
+	}
+	for level := range depth {
+		require.NoError(t, writer.Remove(ctx, file(level)))
+	}
+	require.Less(t, reader.Stats().Recalls, uint64(depth))
+	for level := range depth {
+		_, err := reader.Stat(ctx, file(level))
+		require.ErrorIs(t, err, fs.ErrNotExist)
 	}
 }
 
