@@ -109,9 +109,10 @@ func (c *Conn) serve(x *exchange, message []byte) (hasBaton bool) {
 	return hasBaton
 }
 
+// finish takes the baton back only to poll, so not while other requests are blocked.
 func (c *Conn) finish(r *request) (hasBaton bool) {
 	wasInline := c.requests.end(r)
-	return wasInline || c.baton.retake()
+	return wasInline || !c.requests.anyBusy() && c.baton.retake()
 }
 
 func (c *Conn) reply(x *exchange, r *request, body []byte) {
