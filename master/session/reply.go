@@ -15,8 +15,8 @@ const maxLocated = 256
 // addStates puts the inodes of the operation in the reply, with what can be leased.
 func (s *Service) addStates(e *evaluation) {
 	session := e.conn.session.id
-	if lookup := e.request.GetLookup(); lookup != nil && s.leases.Level(session, lookup.Dir) >= pb.Level_READ {
-		// The client has the directory, as it is now.
+	if lookup := e.request.GetLookup(); lookup != nil && !posix.IsSnapshotsDir(lookup.Dir) && s.leases.Level(session, lookup.Dir) >= pb.Level_READ {
+		// The client has the directory, as it is now. Only a list of snapshots gains names before its recall.
 		e.ns.Used = slices.DeleteFunc(e.ns.Used, func(use namespace.Use) bool { return use.Inode.Ino == lookup.Dir })
 	}
 	states := make([]pb.State, len(e.ns.Used))
