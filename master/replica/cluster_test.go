@@ -171,14 +171,12 @@ func TestNothingHeldIsLostAcrossFaults(t *testing.T) {
 			n.start()
 		}
 
-		_, g = c.without(victims[0]).leader()
-		if found := contents(t, g); g.err() == nil {
-			for key, value := range held {
-				require.Equal(t, value, found[key], key)
-			}
+		found, next := c.without(victims[0]).contents()
+		for key, value := range held {
+			require.Equal(t, value, found[key], key)
 		}
 		for _, reply := range replies {
-			require.True(t, g.Contains(reply.term, reply.index))
+			require.True(t, next.Contains(reply.term, reply.index))
 		}
 		if victims[0].deaf.Store(false); victims[0].Replica == nil {
 			victims[0].start()
@@ -241,9 +239,11 @@ func TestCloseHandsOver(t *testing.T) {
 
 // withHungLeader returns a cluster whose leader finishes no more syncs.
 func withHungLeader(t *testing.T, size int) (cluster, *node, *Reign) {
-	c := newCluster(t, size, steady, func(t *tuning) { t.hungSync = time.Second })
+	c := newCluster(t, size, steady)
 	leader, g := c.leader()
 	settle(t, c, g)
+	// Only now and only here, or a sync that is merely slow would end a reign.
+	require.NoError(t, leader.do(func() { leader.tuning.hungSync = time.Second }))
 	leader.syncMu.Lock()
 	t.Cleanup(leader.syncMu.Unlock)
 	return c, leader, g
@@ -277,8 +277,8 @@ func TestFailedHandOverBeginsAnotherReign(t *testing.T) {
 	id := heir.description().Member
 	require.NoError(t, leader.do(func() { leader.raft.TransferLeader(id) }))
 	require.ErrorIs(t, g.WaitHeld(testContext(t), mustSet(t, g, "dropped", "1")), ErrDeposed)
-	_, g = c.leader()
-	require.NotContains(t, contents(t, g), "dropped")
+	found, _ := c.contents()
+	require.NotContains(t, found, "dropped")
 }
 
 func TestMemberFarBehindGetsASnapshot(t *testing.T) {

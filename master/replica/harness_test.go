@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -256,6 +257,20 @@ func (c cluster) put(writes map[string]string) {
 	})
 }
 
+// contents reads under whichever member leads, and returns that reign too.
+func (c cluster) contents() (found map[string]string, g *Reign) {
+	c[0].t.Helper()
+	eventually(c[0].t, "a reign outlasts a scan", func() bool {
+		_, g = c.leader()
+		var err error
+		if found, err = scan(g); !errors.Is(err, ErrDeposed) {
+			require.NoError(c[0].t, err)
+		}
+		return err == nil
+	})
+	return found, g
+}
+
 func (c cluster) awaitStored(want map[string]string) {
 	for _, n := range c {
 		eventually(n.t, "every store has the writes", func() bool { return fmt.Sprint(n.stored()) == fmt.Sprint(want) })
@@ -282,12 +297,17 @@ func collect(into map[string]string) func(key, value []byte) bool {
 	}
 }
 
-func contents(t testing.TB, g *Reign) map[string]string {
-	t.Helper()
+func scan(g *Reign) (map[string]string, error) {
 	found := map[string]string{}
 	tx := g.Begin()
 	tx.Scan(nil, nil, collect(found))
 	_, err := tx.Discard()
+	return found, err
+}
+
+func contents(t testing.TB, g *Reign) map[string]string {
+	t.Helper()
+	found, err := scan(g)
 	require.NoError(t, err)
 	return found
 }
