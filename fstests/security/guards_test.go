@@ -43,7 +43,7 @@ func TestGuards(t *testing.T) {
 	require.NoError(t, s.admin.Mkdir(t.Context(), "team", 0o755))
 	require.NoError(t, s.admin.WriteFile(t.Context(), "secret", s.secret, 0o600))
 	s.teamKey = grant(t, s.Cluster, "team", "--path", "/team")
-	s.root, s.guest = newRogue(t, s.Cluster, s.KeyFile), newRogue(t, s.Cluster, s.teamKey)
+	s.root, s.guest = newRogue(t, s.Cluster, s.KeyFile), newRogue(t, s.Cluster, s.teamKey).awaitAdmission(s.Cluster)
 
 	s.everyMethodNeedsTheKey(t)
 	s.unlistedCredentialsAreWorthless(t)
@@ -173,7 +173,8 @@ func (s siege) tokensCannotBeForgedOrLent(t *testing.T) {
 	}
 	_, err = s.guest.read(&pb.Block{Id: block.Id + 2, Replicas: block.Replicas}, token.Start, token.End, token)
 	require.ErrorIs(t, err, packet.Denied)
-	_, err = newRogue(t, s.Cluster, grant(t, s.Cluster, "borrower")).read(block, token.Start, token.End, token)
+	borrower := newRogue(t, s.Cluster, grant(t, s.Cluster, "borrower")).awaitAdmission(s.Cluster)
+	_, err = borrower.read(block, token.Start, token.End, token)
 	require.ErrorIs(t, err, packet.Denied)
 }
 

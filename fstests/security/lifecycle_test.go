@@ -160,7 +160,7 @@ func TestTokensExpireAndRenew(t *testing.T) {
 // holdOn has a client hold a file, a connection for reading and a pipeline. It
 // returns a function that waits until all of them have ended.
 func holdOn(t *testing.T, c *cluster.Cluster, keyFile string) (awaitEnd func()) {
-	cl, guest, name := connect(t, c, keyFile), newRogue(t, c, keyFile), filepath.Base(keyFile)
+	cl, guest, name := connect(t, c, keyFile), newRogue(t, c, keyFile).awaitAdmission(c), filepath.Base(keyFile)
 	require.NoError(t, cl.WriteFile(t.Context(), name, []byte("x"), 0o644))
 	tokens, blocks := guest.look(inode(t, cl, name))
 	must(guest.read(blocks[0], tokens[0].Start, tokens[0].End, &tokens[0]))
@@ -197,6 +197,7 @@ func TestRevocationLasts(t *testing.T) {
 	requireContents(t, kept, "kept", data)
 	require.NoError(t, kept.WriteFile(t.Context(), "later", data, 0o644))
 	requireRefused(t, c, revoked, "was revoked")
+	c.Await("its second is over", func() bool { return states(t, c)["brief"] == "expired" })
 	requireRefused(t, c, brief, "has expired")
 	require.Equal(t, map[string]string{"revoked": "revoked", "brief": "expired", "kept": "active"}, states(t, c))
 	fail(t, c, "for good", "credential", "resume", "revoked")

@@ -4,6 +4,7 @@ package security_test
 
 import (
 	"context"
+	"errors"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -93,6 +94,18 @@ func newRogue(t *testing.T, c *cluster.Cluster, keyFile string) *rogue {
 	require.NoError(t, r.session.Open(t.Context()))
 	t.Cleanup(r.chunkds.Close)
 	t.Cleanup(r.session.Close)
+	return r
+}
+
+// awaitAdmission returns once every chunkd has heard of the credential. One that has
+// not hangs up, and does not get as far as to ask for a token.
+func (r *rogue) awaitAdmission(c *cluster.Cluster) *rogue {
+	for _, node := range c.Status().Nodes {
+		c.Await("the chunkd knows the credential", func() bool {
+			_, err := r.read(&pb.Block{Id: 1, Replicas: []*pb.Location{{Node: node.Id, Address: node.Address}}}, 0, 1, nil)
+			return errors.Is(err, packet.Denied)
+		})
+	}
 	return r
 }
 

@@ -154,6 +154,9 @@ func TestTokensFollowCompactionAndFailover(t *testing.T) {
 	for i := range 20 {
 		require.NoError(t, writer.WriteFile(ctx, fmt.Sprint(i), data(i), 0o644))
 	}
+	// It needs no token, which an election would void, and looks before anything can move.
+	onlooker := newRogue(t, c, c.KeyFile)
+	_, blocks := onlooker.look(inode(t, writer, "0"))
 	for i := 4; i < 20; i++ {
 		require.NoError(t, writer.Remove(ctx, fmt.Sprint(i)))
 	}
@@ -173,12 +176,10 @@ func TestTokensFollowCompactionAndFailover(t *testing.T) {
 		}
 	}
 	read()
-	guest, ino := newRogue(t, c, keyFile), inode(t, writer, "0")
-	tokens, blocks := guest.look(ino)
 	require.NoError(t, writer.Close(ctx))
 	for range blocks[0].Replicas {
 		c.Await("the old block is deleted", func() bool {
-			_, err := guest.read(blocks[0], tokens[0].Start, tokens[0].End, &tokens[0])
+			_, err := onlooker.read(blocks[0], 0, 1, nil)
 			return errors.Is(err, packet.NotFound)
 		})
 		blocks[0].Replicas = blocks[0].Replicas[1:]
