@@ -51,7 +51,7 @@ func TestKilledClientLetsGo(t *testing.T) {
 }
 
 func TestFrozenClientIsFenced(t *testing.T) {
-	_, a, b := startWithShortLeases(t)
+	c, a, b := startWithShortLeases(t)
 	writer, locker := probe.Hold(t, a.Path("written")), probe.Hold(t, a.Path("locked"))
 	reader, bystander := probe.Hold(t, a.Path("read")), probe.Hold(t, a.Path("untouched"))
 	require.NoError(t, reader.WriteAt("old", 0))
@@ -60,8 +60,14 @@ func TestFrozenClientIsFenced(t *testing.T) {
 	require.NoError(t, locker.Flock(unix.LOCK_EX))
 	require.NoError(t, bystander.Flock(unix.LOCK_EX))
 	require.NoError(t, bystander.WriteAt("kept", 0))
+	for _, chunkd := range c.Chunkds {
+		chunkd.Freeze() // Or A's timer could commit the next write.
+	}
 	require.NoError(t, writer.WriteAt("late", 0))
 	a.Freeze()
+	for _, chunkd := range c.Chunkds {
+		chunkd.Thaw()
+	}
 
 	heirs := map[string]*probe.Holder{}
 	withinATerm(t, func() {

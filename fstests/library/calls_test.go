@@ -89,14 +89,23 @@ func TestAMountMakesNoCallsUnderALease(t *testing.T) {
 	require.NoError(t, os.Mkdir(m.Path("d"), 0o755))
 	require.NoError(t, os.WriteFile(m.Path("d/first"), []byte("opens the pipeline"), 0o644))
 	require.NoError(t, syscall.Setxattr(m.Path("d/first"), "user.k", []byte("v"), 0))
-	require.Equal(t, cost{calls: 2, packets: 1}, costOf(mountCounter(m), func() {
+	extract := func() {
 		f := must(os.OpenFile(m.Path("d/f"), os.O_CREATE|os.O_WRONLY, 0o600))
 		must(f.WriteString("as tar"))
 		must(f.WriteString(" does it"))
 		require.NoError(t, f.Chmod(0o644))
 		require.NoError(t, os.Chtimes(m.Path("d/f"), time.Now(), time.Now()))
 		require.NoError(t, f.Close())
-	}))
+	}
+	var spent cost
+	c.Await("the file is written before a timer can commit a part", func() bool {
+		const maxDirtyAge = 750 * time.Millisecond
+		require.NoError(t, os.RemoveAll(m.Path("d/f")))
+		began := time.Now()
+		spent = costOf(mountCounter(m), extract)
+		return time.Since(began) < maxDirtyAge
+	})
+	require.Equal(t, cost{calls: 2, packets: 1}, spent)
 
 	use := func() {
 		require.Len(t, must(os.ReadDir(m.Path("d"))), 2)

@@ -47,12 +47,17 @@ func TestQuotaThroughAMount(t *testing.T) {
 	s.mkdir("/team/inner", 0o777)
 	s.succeed("quota", "set", "/team/", "--bytes", "3 MiB", "--files", "5")
 	s.SetQuota(&pb.QuotaChange{Path: []byte("/team/inner"), MaxBytes: new(uint64(mib))})
-	m, data := s.MountSubtree("/team"), probe.Noise(1, 2*mib)
+	// A timer may commit the start of a large write, so not even that must fit.
+	const room, size = 4096, 3*mib - 4096
+	m, data := s.MountSubtree("/team"), probe.Noise(1, size)
 	probe.Put(t, m.Path("kept"), data)
 
 	var space unix.Statfs_t
-	require.NoError(t, unix.Statfs(m.Dir, &space))
-	require.Equal(t, []uint64{3 * mib, mib, mib, 5, 3}, []uint64{space.Blocks * 4096, space.Bfree * 4096, space.Bavail * 4096, space.Files, space.Ffree})
+	s.Await("the master answers before statfs gives up", func() bool {
+		require.NoError(t, unix.Statfs(m.Dir, &space))
+		return space.Blocks > 0
+	})
+	require.Equal(t, []uint64{3 * mib, room, room, 5, 3}, []uint64{space.Blocks * 4096, space.Bfree * 4096, space.Bavail * 4096, space.Files, space.Ffree})
 
 	require.ErrorIs(t, os.WriteFile(m.Path("big"), data, 0o644), syscall.EDQUOT)
 	file := probe.Open(t, m.Path("kept"), os.O_WRONLY|os.O_APPEND)
@@ -64,14 +69,14 @@ func TestQuotaThroughAMount(t *testing.T) {
 	require.ErrorIs(t, os.Link(m.Path("kept"), m.Path("inner/kept")), syscall.EDQUOT)
 	require.NoError(t, os.Link(m.Path("kept"), m.Path("twin")))
 	require.NoError(t, os.Truncate(m.Path("big"), 1<<40))
-	require.Equal(t, [2]uint64{2 * mib, 3}, s.usage("/team"), "links and holes are free")
+	require.Equal(t, [2]uint64{size, 3}, s.usage("/team"), "links and holes are free")
 	clone := probe.Open(t, m.Path("clone"), os.O_WRONLY|os.O_CREATE)
 	_, err := unix.CopyFileRange(probe.Fd(probe.Open(t, m.Path("kept"), os.O_RDONLY)), nil, probe.Fd(clone), nil, 2*mib, 0)
 	require.ErrorIs(t, err, syscall.EDQUOT)
 	require.NoError(t, os.Symlink("kept", m.Path("fifth")))
 	require.ErrorIs(t, os.Mkdir(m.Path("sixth"), 0o755), syscall.EDQUOT)
 
-	require.Regexp(t, `2.0 MiB +1.0 KiB +5 +5 +over +/team\n`, s.succeed("quota", "set", "/team", "--bytes", "1k"))
+	require.Regexp(t, `3.0 MiB +1.0 KiB +5 +5 +over +/team\n`, s.succeed("quota", "set", "/team", "--bytes", "1k"))
 	require.NoError(t, os.Rename(m.Path("kept"), m.Path("renamed")))
 	for _, name := range []string{"renamed", "twin", "fifth"} {
 		require.NoError(t, os.Remove(m.Path(name)))
