@@ -49,7 +49,7 @@ func TestMistakesGiveOneClearLine(t *testing.T) {
 		{"mount MNT MASTER:/", 1, "bad master address"},
 		{"mount MASTER:/", 1, "missing MOUNTPOINT"},
 		{"status --key wrong --timeout 1h", 1, "different cluster key"},
-		{"status --master NOBODY --timeout 300ms", 1, "connection refused"},
+		{"status --master NOBODY --timeout 3s", 1, "connection refused"}, // The first dial must beat the timeout.
 		{"status --frob", 1, "--frob"},
 		{"frob a b", 1, `unknown command "frob"`},
 		{"keygen wrong", 1, "exists"},

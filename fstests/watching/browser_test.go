@@ -28,7 +28,7 @@ type browser struct {
 func newBrowser(t *testing.T) browser {
 	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"))...)
+		chromedp.WSURLReadTimeout(cluster.Patience), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.*"))...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	var watcher sync.WaitGroup
 	t.Cleanup(func() {
