@@ -35,7 +35,7 @@ func TestDeadBytesComeBackBehindAReader(t *testing.T) {
 		require.True(t, bytes.Equal(s.files[names[0]], got))
 		after, err := f.Stat()
 		require.NoError(t, err)
-		require.Equal(t, before.Sys(), after.Sys())
+		require.EqualExportedValues(t, before.Sys(), after.Sys()) // The rest changes with a reconnect.
 		require.NoError(t, f.Close())
 	})
 	s.requireFiles()
@@ -66,20 +66,23 @@ func TestTinyBlocksMerge(t *testing.T) {
 func TestClonesStayShared(t *testing.T) {
 	s := start(t, cluster.Config{})
 	s.put(2*mib, "image", "filler1", "filler2", "filler3")
-	s.scribble("image", 100)
 	m := s.Mount()
 	source, err := os.Open(m.Path("image"))
 	require.NoError(t, err)
-	for _, name := range numbered("clone", 8) {
-		clone, err := os.Create(m.Path(name))
-		require.NoError(t, err)
-		count, err := unix.CopyFileRange(int(source.Fd()), new(int64), int(clone.Fd()), nil, 2*mib, 0)
-		require.NoError(t, err)
-		require.Equal(t, 2*mib, count)
-		require.NoError(t, clone.Close())
-		s.files[name] = slices.Clone(s.files["image"])
-		s.scribble(name, 1)
-	}
+	// The open block keeps the image from being rewritten, which a clone made meanwhile would not follow.
+	s.session(func(ctx context.Context, c *client.Client) {
+		s.scribbleWith(ctx, c, "image", 100)
+		for _, name := range numbered("clone", 8) {
+			clone, err := os.Create(m.Path(name))
+			require.NoError(t, err)
+			count, err := unix.CopyFileRange(int(source.Fd()), new(int64), int(clone.Fd()), nil, 2*mib, 0)
+			require.NoError(t, err)
+			require.Equal(t, 2*mib, count)
+			require.NoError(t, clone.Close())
+			s.files[name] = slices.Clone(s.files["image"])
+			s.scribble(name, 1)
+		}
+	})
 	require.NoError(t, source.Close())
 	m.Unmount()
 	s.remove("filler1", "filler2", "filler3")

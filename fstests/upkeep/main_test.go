@@ -82,17 +82,19 @@ func (s *site) remove(names ...string) {
 
 // scribble overwrites random pages of a file.
 func (s *site) scribble(name string, pages int) {
-	s.session(func(ctx context.Context, c *client.Client) {
-		f, err := c.OpenFile(ctx, name, os.O_RDWR, 0)
+	s.session(func(ctx context.Context, c *client.Client) { s.scribbleWith(ctx, c, name, pages) })
+}
+
+func (s *site) scribbleWith(ctx context.Context, c *client.Client, name string, pages int) {
+	f, err := c.OpenFile(ctx, name, os.O_RDWR, 0)
+	require.NoError(s.t, err)
+	for range pages {
+		page, at := noise(4*kib), rand.IntN(len(s.files[name])/(4*kib))*4*kib
+		copy(s.files[name][at:], page)
+		_, err := f.WriteAt(page, int64(at))
 		require.NoError(s.t, err)
-		for range pages {
-			page, at := noise(4*kib), rand.IntN(len(s.files[name])/(4*kib))*4*kib
-			copy(s.files[name][at:], page)
-			_, err := f.WriteAt(page, int64(at))
-			require.NoError(s.t, err)
-		}
-		require.NoError(s.t, f.Close())
-	})
+	}
+	require.NoError(s.t, f.Close())
 }
 
 func (s *site) locations(name string) (list []client.BlockLocation) {
@@ -151,6 +153,18 @@ func (s *site) succeed(args ...string) cluster.Result {
 	result := s.Dfs(args...)
 	require.Zero(s.t, result.Code, "dfs %q: %s%s", args, result.Stdout, result.Stderr)
 	return result
+}
+
+// succeedAfter waits out one refusal that passes by itself.
+func (s *site) succeedAfter(refusal string, args ...string) {
+	s.t.Helper()
+	s.Await(fmt.Sprintf("dfs no longer says %q", refusal), func() bool {
+		result := s.Dfs(args...)
+		if result.Code != 0 {
+			require.Contains(s.t, result.Stderr, refusal)
+		}
+		return result.Code == 0
+	})
 }
 
 func (s *site) refuse(message string, args ...string) {

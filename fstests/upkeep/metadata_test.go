@@ -58,9 +58,7 @@ func TestOldMetadataDeletesNothing(t *testing.T) {
 	s.put(100*kib, "old")
 	s.succeed("backup", "meta")
 	s.Masters[0].Restart() // The chunkds register anew, and so learn of newer metadata.
-	s.AwaitStatus("all have registered again", func(status *pb.ClusterStatus) bool {
-		return !slices.ContainsFunc(status.Nodes, func(n *pb.NodeStatus) bool { return n.Replicas == 0 })
-	})
+	s.awaitReports()
 	s.put(100*kib, "new")
 	s.succeed("backup", "newest")
 
@@ -107,7 +105,7 @@ func TestMasterRemove(t *testing.T) {
 	s.refuse("no master of this cluster", "master", "remove", s.FreeAddr())
 	leader := s.Leader()
 	leader.ExpectExit()
-	s.succeed("master", "remove", leader.Addr)
+	s.succeedAfter("no majority", "master", "remove", leader.Addr) // The heir must hear from the third.
 	leader.Wait()
 	require.Len(t, s.Status().Masters, 2)
 	require.NotContains(t, s.Status().Masters, leader.Addr)

@@ -17,6 +17,7 @@ import (
 func (s *site) restore(backup string) {
 	s.succeed("restore", backup, "--dir", s.loseMaster().DataDir)
 	s.StartServers()
+	s.awaitReports()
 }
 
 // removeAndCompact returns once the files that are left are in other blocks.
@@ -71,7 +72,7 @@ func TestABackupBringsBackUnchangedFilesWhereverTheirBytesWent(t *testing.T) {
 	s.AwaitStatus("no block is missing", func(status *pb.ClusterStatus) bool { return status.MissingBlocks == 0 })
 	s.requireStored(newer)
 	for _, chunkd := range s.Chunkds {
-		s.succeed("node", "purge", chunkd.Addr)
+		s.succeedAfter("have yet to be searched", "node", "purge", chunkd.Addr)
 		s.Await("the unknown replicas are gone", func() bool { return !chunkd.Holds(newer[:64]) && s.node(chunkd).UnknownReplicas == 0 })
 	}
 	s.awaitHealth()

@@ -82,6 +82,15 @@ func (s *site) node(p *cluster.Process) *pb.NodeStatus {
 	return nodes[i]
 }
 
+// awaitReports is for a new leader, which counts chunkds as live before it hears from
+// them. Each must have a replica.
+func (s *site) awaitReports() {
+	s.t.Helper()
+	s.AwaitStatus("all have registered again", func(status *pb.ClusterStatus) bool {
+		return !slices.ContainsFunc(status.Nodes, func(n *pb.NodeStatus) bool { return n.Replicas == 0 })
+	})
+}
+
 // awaitHealth waits until every byte of every replica is in order.
 func (s *site) awaitHealth() {
 	s.t.Helper()
