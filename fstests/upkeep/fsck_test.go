@@ -2,7 +2,9 @@ package upkeep_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -37,21 +39,25 @@ func TestFsckNamesDamagedFiles(t *testing.T) {
 	}
 }
 
+// crowd is more than fsck takes in one page.
+const crowd = 300
+
+func scatter(db *client.File, i int) error {
+	_, err := db.WriteAt(noise(100), int64(i*7919%1000)*150)
+	return err
+}
+
 // churn makes, links, moves, overwrites and removes files until stop ends.
-func churn(ctx, stop context.Context, c *client.Client) error {
-	db, err := c.Create(ctx, "db")
-	if err != nil {
-		return err
-	}
-	for i := 0; stop.Err() == nil; i++ {
-		dir, old := fmt.Sprint("d", i), fmt.Sprint("d", i-300)
+func churn(ctx, stop context.Context, c *client.Client, db *client.File, rounds *atomic.Int64) error {
+	for i := crowd; stop.Err() == nil; i++ {
+		dir, old := fmt.Sprint("d", i), fmt.Sprint("d", i-crowd)
 		steps := []func() error{
 			func() error { return c.Mkdir(ctx, dir, 0o755) },
 			func() error { return c.WriteFile(ctx, dir+"/a", noise(100), 0o644) },
 			func() error { return c.Link(ctx, dir+"/a", dir+"/b") },
 			func() error { return c.Rename(ctx, dir+"/a", "moved") },
 			func() error { return c.RemoveAll(ctx, old) },
-			func() error { _, err := db.WriteAt(noise(100), int64(i*7919%1000)*150); return err },
+			func() error { return scatter(db, i) },
 			db.Flush,
 		}
 		for _, step := range steps {
@@ -59,6 +65,7 @@ func churn(ctx, stop context.Context, c *client.Client) error {
 				return err
 			}
 		}
+		rounds.Add(1)
 	}
 	return db.Close()
 }
@@ -66,17 +73,21 @@ func churn(ctx, stop context.Context, c *client.Client) error {
 func TestFsckRaisesNoFalseAlarms(t *testing.T) {
 	s := start(t, cluster.Config{})
 	s.session(func(ctx context.Context, c *client.Client) {
+		// Churn waits for the disks in each round, so on a busy machine it would take minutes to get this far.
+		db, err := c.Create(ctx, "db")
+		require.NoError(t, err)
+		s.forEach(crowd, func(i int) error {
+			dir := fmt.Sprint("d", i)
+			return errors.Join(c.Mkdir(ctx, dir, 0o755), c.WriteFile(ctx, dir+"/b", noise(100), 0o644), scatter(db, i))
+		})
+		require.NoError(t, db.Flush())
+
 		stop, cancel := context.WithCancel(ctx)
 		defer cancel()
-		var workers errgroup.Group
-		workers.Go(func() error { return churn(ctx, stop, c) })
-		s.Await("there is more than a page of everything", func() bool {
-			s.succeed("fsck", "--deep")
-			entries, err := c.ReadDir(ctx, "/")
-			require.NoError(t, err)
-			return len(entries) > 300
-		})
-		for range 5 {
+		var rounds atomic.Int64
+		workers, working := errgroup.WithContext(ctx)
+		workers.Go(func() error { return churn(ctx, stop, c, db, &rounds) })
+		for checks := 0; (checks < 10 || rounds.Load() < 50) && working.Err() == nil; checks++ {
 			s.succeed("fsck", "--deep")
 		}
 		cancel()
