@@ -25,7 +25,7 @@ type usage struct {
 }
 
 // StatFS returns the size of the filesystem. It answers even with the master
-// away, so that df does not hang.
+// away, so that df does not hang. Only the first call, which Connect makes, waits.
 func (v *FS) StatFS(ctx context.Context) (Space, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -40,8 +40,12 @@ func (v *FS) StatFS(ctx context.Context) (Space, error) {
 			u.known.broadcast()
 		})
 	}
-	patience, cancel := context.WithTimeout(ctx, statFSTimeout)
-	defer cancel()
+	patience := ctx
+	if u.last != nil {
+		var cancel context.CancelFunc
+		patience, cancel = context.WithTimeout(ctx, statFSTimeout)
+		defer cancel()
+	}
 	if err := v.await(patience, u.known.wait()); err != nil && (ctx.Err() != nil || v.closed) {
 		return Space{}, err
 	}

@@ -53,9 +53,9 @@ func TestQuotaThroughAMount(t *testing.T) {
 	probe.Put(t, m.Path("kept"), data)
 
 	var space unix.Statfs_t
-	s.Await("the master answers before statfs gives up", func() bool {
+	s.Await("statfs has a new answer", func() bool {
 		require.NoError(t, unix.Statfs(m.Dir, &space))
-		return space.Blocks > 0
+		return space.Bfree < space.Blocks
 	})
 	require.Equal(t, []uint64{3 * mib, room, room, 5, 3}, []uint64{space.Blocks * 4096, space.Bfree * 4096, space.Bavail * 4096, space.Files, space.Ffree})
 

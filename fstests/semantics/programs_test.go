@@ -219,12 +219,6 @@ func TestDf(t *testing.T) {
 		require.True(t, 0 < free && free <= total, "%d of %d bytes are free", free, total)
 		return total, free
 	}
-	// If the master is slow, statfs repeats its last answer, and at first it has none.
-	c.Await("the mount knows the size", func() bool {
-		var space unix.Statfs_t
-		require.NoError(t, unix.Statfs(m.Dir, &space))
-		return space.Blocks > 0
-	})
 	before, _ := df()
 	require.InEpsilon(t, c.Status().TotalBytes/posix.DefaultReplication, before, 0.01)
 	c.Chunkds[0].Kill()
