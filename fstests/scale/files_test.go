@@ -45,7 +45,7 @@ func BenchmarkFiles(b *testing.B) {
 	baseFleet := loadFiles(b, base, baseFiles)
 	baseUsage := diskUsage(b, base.Masters[0].DataDir)
 	startLoaded(b, base, baseFleet)
-	baseStats, baseCreates := measureCallers(b, base, baseFiles)
+	baseRates := measureCallers(b, base, baseFiles)
 	base.KillAll()
 
 	c, total := newCluster(b, 1), directories(*files)*perDirectory
@@ -55,9 +55,14 @@ func BenchmarkFiles(b *testing.B) {
 		b.ReportMetric(float64(diskUsage(b, c.Masters[0].DataDir)-baseUsage)/float64(total-baseFiles), "disk-bytes/file")
 	}
 	startLoaded(b, c, f)
-	stats, creates := measureCallers(b, c, total)
-	b.ReportMetric(100*stats/baseStats, "stats-%-of-base")
-	b.ReportMetric(100*creates/baseCreates, "creates-%-of-base")
+	c.Await("the store has compacted what was loaded", func() bool {
+		before := processorSeconds(b, c.Masters[0])
+		time.Sleep(time.Second)
+		return processorSeconds(b, c.Masters[0])-before < 0.1
+	})
+	for name, rate := range measureCallers(b, c, total) {
+		b.ReportMetric(100*rate/baseRates[name], name+"-%-of-base")
+	}
 	reportMemory(b, c.Masters[0])
 
 	b.ReportMetric(timed(func() {
@@ -83,12 +88,12 @@ func startLoaded(b *testing.B, c *cluster.Cluster, f *fleet) {
 	c.Await("the chunkds have reported", f.reported)
 }
 
-func measureCallers(b *testing.B, c *cluster.Cluster, files int) (stats, creates float64) {
-	stats, creates = statRate(b, c, files), createRate(b, c)
-	b.ReportMetric(stats, "lone-stats/s")
-	b.ReportMetric(bulkStatRate(b, c, files), "stats/s")
-	b.ReportMetric(creates, "creates/s")
-	return stats, creates
+func measureCallers(b *testing.B, c *cluster.Cluster, files int) map[string]float64 {
+	rates := map[string]float64{"lone-stats": statRate(b, c, files), "stats": bulkStatRate(b, c, files), "creates": createRate(b, c)}
+	for name, rate := range rates {
+		b.ReportMetric(rate, name+"/s")
+	}
+	return rates
 }
 
 // concurrently has every caller take steps until one says that it was the last.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/dfs/dfs/client"
 	"github.com/dfs/dfs/fstests/cluster"
@@ -75,6 +76,14 @@ func peakRSS(b *testing.B, p *cluster.Process) float64 {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Pid()))
 	require.NoError(b, err)
 	return number(b, status, "VmHWM:") / 1024
+}
+
+// processorSeconds is the time for which a process has run.
+func processorSeconds(b *testing.B, p *cluster.Process) float64 {
+	const wholeProcess = 2 // CPUCLOCK_SCHED, as in clock_getcpuclockid(3)
+	var spent unix.Timespec
+	require.NoError(b, unix.ClockGettime(int32(^p.Pid()<<3|wholeProcess), &spent))
+	return time.Duration(spent.Nano()).Seconds()
 }
 
 // liveHeap is in MiB.
